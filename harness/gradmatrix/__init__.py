@@ -1,0 +1,1 @@
+"""Compatibility and regression CI for GPU array code."""
