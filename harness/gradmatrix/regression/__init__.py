@@ -1,0 +1,1 @@
+"""From a red cell to its cause: baselines, history, bisection and bounds."""
