@@ -118,6 +118,22 @@ class Selection:
     devices: tuple[str, ...] = ()
     eltypes: tuple[str, ...] = ()
     keyword: str | None = None
+    cases: tuple[str, ...] = ()  # exact names; `case` also selects every `case[id]`
+
+    def includes(self, cell: Cell) -> bool:
+        """Whether `cell` lies on the selected axes. Only a worker can apply `keyword`."""
+        own_eltype = cell.eltype and cell.eltype.partition("+")[0]
+        axes = [
+            (self.cases, (cell.case, cell.case.partition("[")[0])),
+            (self.runtimes, (cell.runtime,)),
+            (self.stacks, (cell.stack,)),
+            (self.devices, (cell.device,)),
+            (self.eltypes, (cell.eltype, own_eltype)),
+        ]
+        return all(
+            not chosen or any(name is None or name in chosen for name in names)
+            for chosen, names in axes
+        )
 
 
 @dataclass(frozen=True)
@@ -132,6 +148,13 @@ class Run:
     shard: tuple[int, int] | None = None
     commit: str | None = None
     problems: tuple[str, ...] = ()  # each is a cause of exit status 3
+    required: tuple[str, ...] = ()  # devices that some result must really have used
+    known: Mapping[str, bool] = field(default_factory=dict)  # an entry that applied: did it fail?
+
+    @property
+    def stale_known(self) -> tuple[str, ...]:
+        """The `known` entries whose cells ran and no longer fail."""
+        return tuple(entry for entry, needed in self.known.items() if not needed)
 
 
 def to_json(record: Any) -> Any:

@@ -1,0 +1,20 @@
+"""What the user writes: the matrix file, checked and frozen."""
+
+from gradmatrix.config.loading import load_matrix
+from gradmatrix.config.models import Allow, CellPattern, Downstream, Known, Matrix, RuntimeSpec
+from gradmatrix.config.values import DEVICES, ELTYPES, STACKS, UsageError, unknown
+
+__all__ = [
+    "DEVICES",
+    "ELTYPES",
+    "STACKS",
+    "Allow",
+    "CellPattern",
+    "Downstream",
+    "Known",
+    "Matrix",
+    "RuntimeSpec",
+    "UsageError",
+    "load_matrix",
+    "unknown",
+]

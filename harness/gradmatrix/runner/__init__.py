@@ -1,0 +1,1 @@
+"""Plans the cells, builds the runtimes and supervises the workers."""
