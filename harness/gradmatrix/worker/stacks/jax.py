@@ -13,7 +13,7 @@ import numpy as np
 
 from gradmatrix.worker.stacks.base import Array, Flat, Pullback, Stack, inexact, numpy_dtype
 
-_enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+_enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
 
 class Jax(Stack):
