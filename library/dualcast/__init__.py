@@ -1,0 +1,1 @@
+"""GPU arrays, kernels and automatic differentiation on CuPy."""

@@ -1,0 +1,1 @@
+"""Array, `bind` and the interpreters that it dispatches to."""

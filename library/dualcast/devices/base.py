@@ -1,0 +1,96 @@
+"""What a device provides: storage, sweeps and kernel launches.
+
+Data is held in native arrays, NumPy's or CuPy's, with any strides. Where a library lacks
+bfloat16, the native array holds its bits as uint16, so the eltype always travels beside it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from dualcast.scalar import ir
+from dualcast.scalar.dtypes import DType
+
+Native: TypeAlias = Any
+Shape: TypeAlias = "tuple[int, ...]"
+Memory = Literal["device", "unified", "host"]
+MEMORY_KINDS = ("device", "unified", "host")
+Fold = Literal["add", "multiply", "maximum", "minimum"]
+
+
+class KernelError(RuntimeError):
+    """A kernel failed as it ran: an assertion, a bad index, a race or a divergent barrier."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A scalar function applied at every point of an index space, as one kernel.
+
+    Each result is either stored, or folded over `axes` with the table's row of that name. A fold
+    runs in the result's own eltype, which is never half precision, and gives the same bits on
+    every run. Devices cache what they compile by the sweep's identity, weakly.
+    """
+
+    function: ir.Function
+    folds: tuple[Fold | None, ...]  # one for each result
+    dtypes: tuple[DType, ...]  # what each result, then each accumulator, is stored as
+    axes: tuple[int, ...] = ()  # sorted; empty if nothing folds
+
+
+class Device(ABC):
+    name: str
+
+    @property
+    @abstractmethod
+    def xp(self) -> Any:
+        """NumPy or CuPy, for the routines that those libraries do well."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: DType, memory: Memory) -> Native:
+        """A contiguous array. Emits an allocation; raises MemoryError and stays usable."""
+
+    @abstractmethod
+    def upload(self, host: np.ndarray[Any, Any], memory: Memory) -> Native:
+        """A contiguous copy of a NumPy array. Emits an allocation."""
+
+    @abstractmethod
+    def download(self, native: Native, dtype: DType) -> np.ndarray[Any, Any]:
+        """A copy on the host, after the work queued so far. Emits a host transfer."""
+
+    @abstractmethod
+    def memory_of(self, native: Native) -> Memory | None:
+        """The kind of memory that an array lives in, or None where all kinds are alike."""
+
+    @abstractmethod
+    def sweep(
+        self,
+        sweep: Sweep,
+        shape: Shape,
+        operands: Sequence[Any],
+        memory: Memory,
+        out: Native | None = None,
+    ) -> list[Native]:
+        """Runs a sweep over `shape`, which may be empty or 0-d. Emits a launch for each kernel.
+
+        There is one operand for each parameter, of exactly its eltype. For a scalar parameter it
+        is a NumPy scalar, passed by value, or a native array that broadcasts to `shape`. For a
+        buffer it is a contiguous native array.
+
+        The outputs are fresh and contiguous: the results, of `shape` with 1 on folded axes, and
+        then the accumulators, flat. With `out`, which has `shape` and any strides, the only result
+        is stored there; an operand overlaps it only by being the very same elements.
+        """
+
+    @abstractmethod
+    def launch(
+        self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]
+    ) -> None:
+        """Runs a kernel, over a grid and a block of three dimensions each. Emits a launch.
+
+        An argument is a NumPy scalar for a scalar parameter, and a native array for a buffer.
+        """

@@ -1,0 +1,46 @@
+"""Tells observers what the devices do: for tests, profiles and fallback detectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal, NamedTuple
+
+EventKind = Literal["launch", "allocation", "compilation", "scalar-indexing", "host-transfer"]
+
+
+class Event(NamedTuple):
+    kind: EventKind
+    device: str
+    bytes: int
+    name: str  # of the kernel or library routine, for a launch or a compilation
+    phase: Literal["forward", "backward"]
+
+
+_observers: list[Callable[[Event], object]] = []
+_backward: ContextVar[bool] = ContextVar("backward", default=False)
+
+
+@contextmanager
+def observe(callback: Callable[[Event], object]) -> Iterator[None]:
+    """Calls `callback(event)` for everything that happens meanwhile, on the thread that did it."""
+    _observers.append(callback)
+    try:
+        yield
+    finally:
+        _observers.remove(callback)
+
+
+def emit(kind: EventKind, device: str, nbytes: int = 0, name: str = "") -> None:
+    for callback in tuple(_observers):
+        callback(Event(kind, device, nbytes, name, "backward" if _backward.get() else "forward"))
+
+
+@contextmanager
+def backward_pass() -> Iterator[None]:
+    token = _backward.set(True)
+    try:
+        yield
+    finally:
+        _backward.reset(token)

@@ -1,0 +1,1 @@
+"""`@kernel`: arguments, intrinsics and launch."""

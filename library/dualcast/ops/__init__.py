@@ -1,0 +1,1 @@
+"""The namespace: each array primitive beside its rules."""

@@ -1,0 +1,1 @@
+"""Reverse mode, forward mode and jit, each an interpreter of primitives."""
