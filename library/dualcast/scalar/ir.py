@@ -182,6 +182,11 @@ def buffers(block: Block) -> list[Buffer]:
     return list(dict.fromkeys(found))
 
 
+def written(block: Block) -> set[Buffer]:
+    """The buffers that a block stores to, or updates atomically."""
+    return {step.args[0] for step in steps(block) if step.op.startswith(("store", "atomic_"))}
+
+
 def rename(block: Block, new: Callable[[Any], Any]) -> Block:
     """The block with `new(name)` in place of each atom, buffer and absent target."""
 
