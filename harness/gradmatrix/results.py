@@ -57,6 +57,7 @@ class Finding:
     actual: str | None = None
     cause: str | None = None  # the pattern, such as "conjugate"; for an error, the exception's type
     points: tuple[tuple[float, float], ...] = ()  # a few finite (expected, actual) pairs to plot
+    runtime: str | None = None  # for drift, the runtime that disagrees
     # Fallbacks and transfers.
     count: int | None = None
     bytes: int | None = None
@@ -105,6 +106,7 @@ class RuntimeRecord:
 
     python: str | None = None
     packages: Mapping[str, str] = field(default_factory=dict)
+    origins: Mapping[str, str] = field(default_factory=dict)  # paths and URLs, as requirements
     unavailable: Mapping[str, str] = field(default_factory=dict)  # a device, and the cause
     error: str | None = None  # why it could not be built
 
@@ -145,6 +147,7 @@ class Run:
     complete: bool = True  # False when it was interrupted
     matrix: str = "matrix.yaml"  # as the user named it, for commands that reproduce a result
     selection: Selection = Selection()
+    left_out: tuple[str, ...] = ()  # runtimes of the matrix that were not asked for
     shard: tuple[int, int] | None = None
     commit: str | None = None
     problems: tuple[str, ...] = ()  # each is a cause of exit status 3

@@ -84,10 +84,13 @@ class CellPattern(_Model):
             raise ValueError(f"this would match everything; name one of {', '.join(Cell._fields)}")
         return self
 
+    def names(self, case: str) -> bool:
+        return _fits(self.case, [case, case.partition("[")[0]])
+
     def matches(self, cell: Cell, record: RuntimeRecord) -> bool:
         eltype = cell.eltype or ""
         return (
-            _fits(self.case, [cell.case, cell.case.partition("[")[0]])
+            self.names(cell.case)
             and _fits(self.runtime, [cell.runtime])
             and _fits(self.stack, [cell.stack])
             and _fits(self.device, [cell.device])
@@ -139,6 +142,7 @@ class Downstream(_Model):
     python: Annotated[str, After(values.python)] | None = None
     packages: Packages = ()
     groups: Texts = ()
+    env: Mapping[str, str] = {}
     pytest_args: Arguments = ()
     default: bool = True
 
@@ -163,6 +167,7 @@ class Matrix(_Model):
     downstream: Annotated[tuple[Downstream, ...], _Listed] = ()
     # Set by code alone, never by the file.
     path: Path = Field(Path("matrix.yaml"), repr=False)  # as the user named it
+    scratch: Path | None = Field(None, repr=False)  # where to build, for throwaway runtimes
 
     @property
     def root(self) -> Path:
@@ -171,7 +176,7 @@ class Matrix(_Model):
 
     @property
     def work_folder(self) -> Path:
-        return self.root / ".gradmatrix"
+        return self.scratch or self.root / ".gradmatrix"
 
     def spec(self, name: str) -> RuntimeSpec:
         """A runtime's spec, with what it leaves to the matrix filled in."""

@@ -1,0 +1,3 @@
+from gradmatrix.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,50 @@
+"""The matrix as nox sessions. In a noxfile: `from gradmatrix.nox import add_sessions`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import nox
+
+from gradmatrix.config import UsageError, load_matrix
+
+__all__ = ["add_sessions", "run"]
+
+
+def add_sessions(matrix: str | Path = "matrix.yaml") -> None:
+    """Adds the session `matrix`, which runs by default, and one named after each runtime."""
+    try:
+        names = list(load_matrix(matrix).runtimes)
+    except UsageError:
+        names = []  # the noxfile's other sessions still work, and `matrix` reports the fault
+    _add("matrix", "Run the cases in every default runtime.", f"--matrix={matrix}")
+    for name in names:
+        _add(
+            name, f"Run the cases in the runtime {name}.", f"--matrix={matrix}", f"--runtime={name}"
+        )
+
+
+def run(session: nox.Session, *arguments: str, success_codes: Sequence[int] = (0,)) -> None:
+    """Runs `gradmatrix` under nox's own interpreter, which is what `inherit` then inherits."""
+    command = [sys.executable, "-m", "gradmatrix", *arguments, *session.posargs]
+    session.run(*command, external=True, env=_path_to_this_package(), success_codes=success_codes)
+
+
+def _add(name: str, description: str, *arguments: str) -> None:
+    def session(session: nox.Session) -> None:
+        run(session, "run", *arguments)
+
+    session.__doc__ = description
+    nox.session(name=name, venv_backend="none", default=name == "matrix")(session)
+
+
+def _path_to_this_package() -> dict[str, str]:
+    """For a checkout that the noxfile put on sys.path, which a child process would not find."""
+    home = Path(__file__).parents[1]
+    if any(home.glob("gradmatrix-*.dist-info")):
+        return {}
+    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(home), *inherited]))}

@@ -1,0 +1,43 @@
+"""Why a run cannot vouch for what was asked of it. Each reason means exit status 3."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradmatrix.results import Result, Run
+
+
+def find_problems(run: Run) -> tuple[str, ...]:
+    return tuple(_problems(run))
+
+
+def _problems(run: Run) -> Iterator[str]:
+    for name, record in run.runtimes.items():
+        if record.error:
+            yield f"runtime {name} could not be built: {record.error}"
+    if not run.complete:
+        yield "the run was interrupted"
+        return
+    ran = [result for result in run.results if result.status not in ("skipped", "unavailable")]
+    for device in run.required:
+        causes = {
+            name: record.unavailable[device]
+            for name, record in run.runtimes.items()
+            if device in record.unavailable
+        }
+        for name, cause in causes.items():
+            yield f"the required device {device} is missing in runtime {name}: {cause}"
+        # What one shard lacks may lie in another; `merge` asks again of the whole.
+        if not (causes or run.shard or any(_used(result, device) for result in ran)):
+            yield f"the required device {device} was never used"
+    if not ran and not run.shard:
+        yield "nothing ran"
+
+
+def _used(result: Result, device: str) -> bool:
+    if result.devices_used is None:
+        return result.cell.device == device and result.status == "pass"
+    if device in result.devices_used:
+        return True
+    # A memory kind or a compiler is seen as the hardware beneath it: cuda-host as cuda.
+    return result.cell.device == device and device.partition("-")[0] in result.devices_used

@@ -1,0 +1,109 @@
+# /// script
+# dependencies = [
+#     "filelock>=3.13", "jinja2>=3.1", "nox>=2025.2.9", "numpy>=1.23", "packaging>=23",
+#     "pydantic>=2.6", "pytest>=7.4", "pyyaml>=6.0.1", "rich>=13", "tox>=4.21", "tox-uv-bare", "uv",
+# ]
+# ///
+"""The front door. `nox` runs the matrix, and `nox --list` shows the other sessions.
+
+Arguments after `--` go on to the session's command.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent / "harness"))
+
+from gradmatrix.nox import add_sessions, run
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+MAX_BISECTIONS = 3
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.error_on_missing_interpreters = True
+
+add_sessions("matrix.yaml")
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests that need neither PyTorch nor JAX."""
+    install(session, "test")
+    session.run("pytest", "-n", "auto", "-m", "not peers", *session.posargs)
+
+
+# pip rather than uv, since pip's own settings can choose a CPU build of PyTorch.
+@nox.session(default=False, python="3.11", venv_backend="virtualenv")
+def peers(session: nox.Session) -> None:
+    """Run the tests that need PyTorch or JAX."""
+    install(session, "test", "peers")
+    session.run("pytest", "-n", "auto", "-m", "peers", *session.posargs)
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """Check style, types and layers."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session(default=False, venv_backend="none")
+def gpu(session: nox.Session) -> None:
+    """Run the cases on the GPU, with this environment's CuPy and with CuPy 13 laid over it."""
+    run(session, "run", "--runtime=cupy-here,cupy-13", "--require=cuda,cuda-unified,cuda-host")
+
+
+@nox.session(default=False, venv_backend="none")
+def merge(session: nox.Session) -> None:
+    """Join results and compare them with the baseline: nox -s merge -- shards/*"""
+    run(session, "merge")
+
+
+@nox.session(default=False, venv_backend="none")
+def nightly(session: nox.Session) -> None:
+    """Try the newest releases, and bisect what broke against the matching old runtime."""
+    runtimes = "old,new,nvrtc-old,nvrtc-new,jax-old,jax-new"
+    try:
+        run(session, "run", "--recreate", f"--runtime={runtimes}")
+    except nox.command.CommandFailed:
+        for cell in broken_by_an_upgrade(Path("reports/results.json"))[:MAX_BISECTIONS]:
+            ends = [f"--from={cell['runtime'].replace('new', 'old')}", f"--to={cell['runtime']}"]
+            axes = [
+                f"--{axis}={cell[axis]}" for axis in ("stack", "device", "eltype") if cell[axis]
+            ]
+            run(session, "bisect", *ends, *axes, "--", cell["case"], success_codes=[0, 1, 3])
+        run(session, "report")
+        raise
+
+
+def broken_by_an_upgrade(results: Path) -> list[dict[str, str]]:
+    """One cell of each case that fails in a new runtime and passes in its old one."""
+    cells = json.loads(results.read_text())["results"] if results.exists() else []
+
+    def place(cell: dict[str, str]) -> tuple[str, ...]:
+        axes = (cell[axis] for axis in ("case", "stack", "device", "eltype", "variant"))
+        return (cell["runtime"].replace("new", "old"), *axes)
+
+    passed = {place(cell) for cell in cells if cell["status"] == "pass"}
+    failed = [cell for cell in cells if cell["status"] == "fail" and "new" in cell["runtime"]]
+    return list({cell["case"]: cell for cell in failed if place(cell) in passed}.values())
+
+
+@nox.session(default=False)
+def benchmark(session: nox.Session) -> None:
+    """Run one file of benchmarks/: nox -s benchmark -- matrix_speed"""
+    if not session.posargs:
+        session.error("name one of " + ", ".join(p.stem for p in Path("benchmarks").glob("*.py")))
+    name, *arguments = session.posargs
+    install(session, "test")
+    session.run("python", f"benchmarks/{name}.py", *arguments)
