@@ -1,4 +1,7 @@
-"""Compatibility and regression CI for GPU array code."""
+"""Compatibility and regression CI for GPU array code.
+
+PYTEST_DONT_REWRITE, since a worker imports it before pytest could.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
-    from gradmatrix.worker.watch.recorder import Detector
+    from gradmatrix.worker.watch.tally import Tally
 
 Array = Any
 Flat = Callable[..., Sequence[Array]]  # arrays in, floating-point arrays out
@@ -37,6 +37,7 @@ class Stack:
     variants: tuple[str, ...] = ("eager",)
     refusals: tuple[str, ...] = ()  # patterns of its messages for a function or eltype it lacks
     backward_functions: tuple[str, ...] = ()  # those in `packages` that run a backward pass
+    detector: str | None = None  # the name of what `watch` attaches, if it attaches anything
 
     def why_unavailable(self, device: str) -> str | None:
         """Why one of `devices` cannot be used on this machine."""
@@ -93,12 +94,13 @@ class Stack:
         refused = any(re.search(pattern, message) for pattern in self.refusals)
         return message if refused or isinstance(error, NotImplementedError) else None
 
-    def detector(self) -> Detector | None:
-        """What sees this library's scalar indexing and reads, with no help from a GPU driver."""
-        return None
+    def watch(self, tally: Tally) -> AbstractContextManager[object]:
+        """Tell `tally` of each element touched, each read and each device used."""
+        return nullcontext()
 
-    def synchronize(self) -> None:
-        """Wait for the GPU if it is in use, and raise if a fault has made it useless."""
+    def allow_scalar(self) -> AbstractContextManager[object]:
+        """Silence the library's own guard against scalar indexing, if it has one."""
+        return nullcontext()
 
 
 def numpy_dtype(eltype: str) -> np.dtype:
@@ -112,3 +114,8 @@ def numpy_dtype(eltype: str) -> np.dtype:
 def inexact(primal: Array) -> Array:
     """Most libraries refuse to differentiate at a Python integer."""
     return float(primal) if isinstance(primal, int) else primal
+
+
+def listed(function: Flat) -> Flat:
+    """`function`, with its outputs in the container that cotangents will come in."""
+    return lambda *arrays: list(function(*arrays))

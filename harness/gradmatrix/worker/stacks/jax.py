@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
 import jax.experimental
 import jax.numpy as jnp
 import numpy as np
+from jax._src.array import ArrayImpl
+from jax._src.numpy.array_methods import _IndexUpdateRef
 
-from gradmatrix.worker.stacks.base import Array, Flat, Pullback, Stack, inexact, numpy_dtype
+from gradmatrix.worker.sites import is_inside
+from gradmatrix.worker.stacks.base import Array, Flat, Pullback, Stack, inexact, listed, numpy_dtype
+from gradmatrix.worker.watch.patches import overheard, replaced
+from gradmatrix.worker.watch.tally import Element, Tally
 
 _enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
@@ -31,6 +37,7 @@ class Jax(Stack):
         r"Pure callbacks do not support JVP",
     )
     backward_functions = ("backward_pass", "backward_pass3")
+    detector = "jax-methods"
 
     def why_unavailable(self, device: str) -> str | None:
         try:
@@ -54,20 +61,98 @@ class Jax(Stack):
         return "cpu" if next(iter(array.devices())).platform == "cpu" else "cuda"
 
     def vjp(self, function: Flat, primals: Sequence[Array]) -> tuple[list[Array], Pullback]:
-        outputs, pullback = jax.vjp(_listed(function), *map(inexact, primals))
+        outputs, pullback = jax.vjp(listed(function), *map(inexact, primals))
         return outputs, lambda cotangents: _conjugates(pullback(_conjugates(cotangents)))
 
     def jvp(
         self, function: Flat, primals: Sequence[Array], tangents: Sequence[Array]
     ) -> tuple[list[Array], list[Array]]:
-        return jax.jvp(_listed(function), list(map(inexact, primals)), list(tangents))
+        return jax.jvp(listed(function), list(map(inexact, primals)), list(tangents))
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
 
+    @contextmanager
+    def watch(self, tally: Tally) -> Iterator[None]:
+        watcher = _Watcher(tally)
+        value = property(watcher.reading(ArrayImpl._value.fget))
+        with ExitStack() as patches:
+            patches.enter_context(replaced(ArrayImpl, "_value", value))
+            for owner in (ArrayImpl, jax.core.Tracer):
+                patches.enter_context(overheard(owner, "__getitem__", watcher.on_index))
+                patches.enter_context(
+                    replaced(owner, "__iter__", watcher.iterating(owner.__iter__))
+                )
+            for name in ("get", "set", "add", "multiply", "divide", "min", "max"):
+                patches.enter_context(overheard(_IndexUpdateRef, name, watcher.on_update))
+            # NumPy reads a CPU array's memory unseen. Numba knows these functions by identity.
+            for name in () if "numba" in sys.modules else ("array", "asarray"):
+                patches.enter_context(overheard(np, name, watcher.on_conversion))
+            patches.enter_context(overheard(ArrayImpl, "item", watcher.on_conversion))
+            yield
 
-def _listed(function: Flat) -> Flat:
-    return lambda *arrays: list(function(*arrays))
+
+class _Watcher:
+    """JAX's transfer guard allows every read on the CPU, so this listens to the array's methods."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+
+    def reading(self, fetch: Callable[[Array], np.ndarray]) -> Callable[[Array], np.ndarray]:
+        def read(array: Array) -> np.ndarray:
+            self._read(array)
+            return fetch(array)
+
+        return read
+
+    def iterating(self, iterate: Callable[[Array], Any]) -> Callable[[Array], Any]:
+        def walk(array: Array, elements: Iterator[Array]) -> Iterator[Array]:
+            for index, element in enumerate(elements):
+                self.on_index(element, array, index)
+                yield element
+
+        return lambda array: walk(array, iterate(array))
+
+    def on_index(self, result: Array, array: Array, index: Any) -> None:
+        parts = index if isinstance(index, tuple) else (index,)
+        # Under jit the loop is compiled, and nothing is walked when it runs.
+        if len(parts) == array.ndim and self._stands_for_gpu(_concrete(result)):
+            position = tuple(map(_position, parts))
+            if None not in position:
+                self.tally.touch(array.dtype.itemsize, Element(array.shape, position))
+
+    def on_update(self, result: Array, reference: Any, *_: object) -> None:
+        self.on_index(result, reference.array, reference.index)
+
+    def on_conversion(self, result: object, source: object = None, *_: object) -> None:
+        """On the CPU these read the array's memory directly. Elsewhere they pass `_value`."""
+        direct = isinstance(source, ArrayImpl) and STACK.device_of(source) == "cpu"
+        if direct and not is_inside(sys._getframe(2).f_code.co_filename, Jax.packages):
+            self._read(source)
+
+    def _read(self, array: Array) -> None:
+        if self._stands_for_gpu(array):
+            self.tally.read(array.nbytes)
+
+    def _stands_for_gpu(self, array: Array) -> bool:
+        """In a run on the GPU, an array on the host is there on purpose."""
+        if not isinstance(array, ArrayImpl):
+            return False
+        self.tally.used(device := STACK.device_of(array))
+        return device != "cpu" or self.tally.scope.device != "cuda"
+
+
+def _concrete(array: Array) -> Array:
+    while isinstance(array, jax.core.Tracer) and hasattr(array, "primal"):
+        array = array.primal
+    return array
+
+
+def _position(part: Any) -> Hashable:
+    """Which element one part of an index picks, or None if it picks several."""
+    if isinstance(part, ArrayImpl):
+        return memoryview(jax.device_get(part)).tobytes() if part.ndim == 0 else None
+    return int(part) if isinstance(part, (int, np.integer)) else None
 
 
 def _conjugates(arrays: Sequence[Array]) -> list[Array]:

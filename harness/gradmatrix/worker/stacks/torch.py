@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradmatrix.worker.stacks.base import Array, Flat, Module, Pullback, Stack, inexact
+from gradmatrix.worker.watch.patches import overheard
+from gradmatrix.worker.watch.tally import Element, Tally, frames, operation
 
 try:
     import array_api_compat.torch as namespace
 except ImportError:
     namespace = torch
+
+_NOTABLE = {
+    *("select", "slice", "unbind"),
+    *("_local_scalar_dense", "item", "is_nonzero", "equal", "allclose", "_to_copy", "copy_"),
+}
+_RELAYS = re.compile(
+    r"/worker/(stacks|watch)/|/torch/(_compile|_dynamo/eval_frame|utils/_device)\.py"
+)
 
 
 class Torch(Stack):
@@ -34,7 +47,7 @@ class Torch(Stack):
         r"[Ee]xpected .* (to have|have) (the )?same dtype",
         r"expected scalar type \w+ but found",
     )
-    backward_functions = ("backward", "_engine_run_backward")
+    detector = "torch-dispatch"
 
     def why_unavailable(self, device: str) -> str | None:
         if device == "cpu" or torch.cuda.is_available():
@@ -119,9 +132,102 @@ class Torch(Stack):
             call=lambda state, *inputs: torch.func.functional_call(module, dict(state), inputs),
         )
 
-    def synchronize(self) -> None:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+    @contextmanager
+    def watch(self, tally: Tally) -> Iterator[None]:
+        watcher = _Watcher(tally)
+        # These two read a tensor's memory without passing the dispatcher.
+        with (
+            overheard(torch.Tensor, "tolist", watcher.on_export),
+            overheard(torch.Tensor, "numpy", watcher.on_export),
+            watcher,
+        ):
+            yield
+
+
+class _Watcher(TorchDispatchMode):
+    """Sees every operator, in backward passes and compiled extensions too."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__()
+        self.tally = tally
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or torch.compile would leave its functions uncompiled
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping imports the compiler, which takes seconds
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor) and not result.is_meta:
+            self.tally.used(result.device.type)
+        name = op.__name__.partition(".")[0]
+        if name in _NOTABLE:
+            self._on_operator(name, args, result)
+        return result
+
+    def on_export(self, result: object, tensor: Array) -> None:
+        if self._stands_for_gpu(tensor):
+            self._read(tensor)
+
+    def _on_operator(self, name: str, args: Any, result: Any) -> None:
+        source = args[1] if name == "copy_" else args[0]
+        if not self._stands_for_gpu(source):
+            return
+        if name in ("_to_copy", "copy_"):
+            if result.device.type == "cpu" != source.device.type:
+                self._read(source)
+        elif name in ("equal", "allclose"):
+            self._unless_on_host(self.tally.read, 1)
+        elif name == "unbind":
+            if source.ndim == 1 and _caller().f_code.co_name == "__iter__":
+                for element in result:
+                    self._touch(element)
+        elif name in ("select", "slice"):
+            single = source.ndim == 1 and result.numel() == 1
+            # Operators written in C++ select too, as the gradient of `stack` does, at no cost.
+            if single and "CALL" not in operation(_caller()):
+                self._touch(result)
+        else:
+            self._read(source)
+
+    def _stands_for_gpu(self, tensor: Array) -> bool:
+        """In a run on the GPU, a tensor on the host is there on purpose."""
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
+            return False
+        return tensor.device.type != "cpu" or self.tally.scope.device != "cuda"
+
+    def _touch(self, tensor: Array) -> None:
+        self._unless_on_host(self.tally.touch, tensor.element_size(), _element(tensor))
+
+    def _read(self, tensor: Array) -> None:
+        size = tensor.numel() * tensor.element_size()
+        self._unless_on_host(self.tally.read, size, _element(tensor))
+
+    def _unless_on_host(self, report: Callable[..., None], *details: Any) -> None:
+        if not any(_is_host_code(frame.f_code) for frame in frames()):
+            report(*details, phase="backward" if torch._C._current_graph_task_id() >= 0 else None)
+
+
+def _element(tensor: Array) -> Element | None:
+    if tensor.numel() != 1 or not torch._C._has_storage(tensor):
+        return None
+    return Element(tensor.untyped_storage().nbytes(), tensor.storage_offset())
+
+
+def _caller() -> FrameType:
+    """The Python code that called the operator."""
+    return next(frame for frame in frames() if not _RELAYS.search(frame.f_code.co_filename))
+
+
+def _is_host_code(code: CodeType) -> bool:
+    """Data loaders and an optimiser's step counters stay on the host when the model does not."""
+    counter = code.co_name == "_get_value" and "/torch/optim/" in code.co_filename
+    return counter or "/torch/utils/data/" in code.co_filename
 
 
 def _tensor(value: Array) -> Array:

@@ -1,5 +1,9 @@
-"""Watching for scalar fallbacks and host transfers."""
+"""Watching for scalar fallbacks and host transfers.
 
-from contextlib import nullcontext
+A detector reports each element that is touched and each read to a `Tally`, which finds the user's
+line. A `Recorder` holds the detectors of one result. The functions here act on the current one.
+"""
 
-watch = unwatched = allow_scalar = nullcontext
+from gradmatrix.worker.watch.recorder import Recorder, allow_scalar, note, unwatched, watch
+
+__all__ = ["Recorder", "allow_scalar", "note", "unwatched", "watch"]

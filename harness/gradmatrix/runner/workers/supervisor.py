@@ -1,0 +1,192 @@
+"""A worker that outlives its processes: a crash or a hang costs one result."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gradmatrix.results import Cell, Finding, Result, RuntimeRecord, result_from_json, to_json
+from gradmatrix.runner.workers.process import Died, Process
+from gradmatrix.worker.protocol import Job
+from gradmatrix.worker.sites import placed, portable_path
+
+# A cell's timeout does not cover imports, which on a cold disk can take far longer.
+IMPORT_SECONDS = 120.0
+_TEARDOWN_SECONDS = 10.0
+_BATCH = 1000  # so that a crash does not mean sending a long list again
+_OUTPUT_CHARACTERS = 4000
+
+_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)\n', re.M)
+_HARNESS_FRAME = re.compile(
+    r'^  File ".*/(_pytest|pluggy|gradmatrix/worker)/.*", line \d+ in .+\n|^Extension modules: .*',
+    re.M,
+)
+
+
+class WorkerError(Exception):
+    """A runtime cannot serve: its Python or its pytest does not start."""
+
+
+class UsageProblem(WorkerError):
+    """What was asked makes no sense, such as two cases with one name."""
+
+
+class Worker:
+    """Serves one job to one thread at a time, though any thread may close it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = replace(job, root=Path(job.root).resolve())
+        self._process: Process | None = None
+        self._casualties: dict[str, Any] = {}  # results of files whose import killed a process
+        self._closed = False
+        self._busy = threading.RLock()
+        self._depth = 0
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None and not self._closed:
+            with self._turn():
+                self._retire(_TEARDOWN_SECONDS)
+        self.close()
+
+    def probe(self) -> RuntimeRecord:
+        return RuntimeRecord(**self._ask("probe"))
+
+    def collect(self) -> list[Cell]:
+        return [Cell(*cell) for cell in self._ask("collect")]
+
+    def execute(self, cells: Iterable[Cell]) -> Iterator[Result]:
+        """One result for each cell, in order. After `close` it ends early."""
+        waiting, sent = deque(cells), 0
+        try:
+            while waiting:
+                with self._turn():
+                    if sent == 0 or self._process is None:
+                        sent = min(len(waiting), _BATCH)
+                        self._ready().send("execute", [waiting[index] for index in range(sent)])
+                    result = self._result(waiting.popleft())
+                    sent -= 1
+                if self._closed:
+                    return
+                yield result
+        except WorkerError:
+            if not self._closed:
+                raise
+        finally:
+            if sent:  # abandoned, and its results must not answer the next call
+                with self._busy:
+                    self._retire()
+
+    def close(self) -> None:
+        """Kill the process and all that it started."""
+        self._closed = True
+        if process := self._process:
+            process.kill()
+        with self._busy:
+            if not self._depth:  # else this is a signal handler, above the call that will do it
+                self._retire()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._busy:
+            self._depth += 1
+            try:
+                yield
+            except BaseException:
+                self._retire()
+                raise
+            finally:
+                self._depth -= 1
+                if self._closed:
+                    self._retire()
+
+    def _ask(self, word: str) -> Any:
+        with self._turn():
+            process = self._ready()
+            process.send(word)
+            try:
+                return process.receive(self._patience)[1]
+            except (Died, TimeoutError) as end:
+                raise self._failure(process, end) from None
+
+    @property
+    def _patience(self) -> float:
+        return max(self.job.timeout, IMPORT_SECONDS)
+
+    def _ready(self) -> Process:
+        while self._process is None:
+            self._start()
+        return self._process
+
+    def _start(self) -> None:
+        try:
+            process = self._process = Process(self.job)
+        except OSError as error:
+            raise WorkerError(f"the worker could not start: {error}") from None
+        if self._closed:
+            raise WorkerError("the worker was closed")
+        process.send("job", [vars(replace(self.job, env={})), self._casualties, process.scratch])
+        word, data = "", None
+        try:
+            while word not in ("ready", "refused"):
+                word, data = process.receive(self._patience)
+        except (Died, TimeoutError) as end:
+            if word != "importing" or data in self._casualties or self._closed:
+                raise self._failure(process, end) from None
+            name = portable_path(data, self.job.root)
+            cell = Cell(name, self.job.runtime)
+            self._casualties[data] = to_json(self._casualty(cell, end, self._patience, name))
+        if word == "refused":
+            raise UsageProblem(data)
+
+    def _result(self, cell: Cell) -> Result:
+        process, place, limit = self._ready(), None, self._patience
+        start = time.monotonic()
+        try:
+            place = process.receive(limit)[1]
+            start, limit = time.monotonic(), self.job.timeout
+            word, data = process.receive(limit)
+        except (Died, TimeoutError) as end:
+            seconds = round(time.monotonic() - start, 4)
+            return replace(self._casualty(cell, end, limit, *place or ()), seconds=seconds)
+        if word == "spent":
+            self._retire()
+        return result_from_json(data)
+
+    def _casualty(
+        self, cell: Cell, end: Exception, limit: float, file: str | None = None, line: Any = None
+    ) -> Result:
+        output = _HARNESS_FRAME.sub("", self._ready().output(16 * _OUTPUT_CHARACTERS))
+        self._retire()
+        if isinstance(end, Died):
+            finding = Finding("crash", f"the worker {end}", file, line)
+        else:
+            finding = Finding("timeout", f"still running after {limit:g} s", file, line)
+        # Python's last words list the main thread last, and each thread's newest call first.
+        for path, number, function in _FRAME.findall(
+            output.rpartition("most recent call first")[2]
+        ):
+            if Path(path).is_relative_to(self.job.root) and "-packages/" not in path:
+                finding = replace(finding, file=path, line=int(number), function=function)
+                break
+        findings = (placed(finding, self.job.root),)
+        tail = output.rstrip()[-_OUTPUT_CHARACTERS:] or None
+        return Result(cell, "fail", findings, file=file, line=line, output=tail)
+
+    def _failure(self, process: Process, end: Exception) -> WorkerError:
+        what = end if isinstance(end, Died) else f"said nothing for {self._patience:g} s"
+        return WorkerError(f"the worker {what}:\n{process.output(_OUTPUT_CHARACTERS)}".strip())
+
+    def _retire(self, grace: float = 0.0) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.release(grace)
