@@ -1,0 +1,35 @@
+"""The command that reproduces a result, quoted for a POSIX shell."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from functools import lru_cache
+
+from gradmatrix.results import Cell
+
+
+def reproduce(cell: Cell, matrix: str) -> str:
+    options = {
+        "-m": None if matrix == "matrix.yaml" else matrix,
+        "--case": cell.case,
+        "--runtime": cell.runtime,
+        "--stack": cell.stack,
+        "--device": cell.device,
+        "--eltype": cell.eltype,
+    }
+    words = (_option(flag, value) for flag, value in options.items() if value is not None)
+    return " ".join(["gradmatrix run", *words])
+
+
+@lru_cache(maxsize=1024)
+def _option(flag: str, value: str) -> str:
+    # A value that starts with a dash would be read as another option.
+    return flag + ("=" if value.startswith("-") else " ") + _quoted(value)
+
+
+def _quoted(value: str) -> str:
+    if value.isprintable():
+        return shlex.quote(value)
+    # A raw control character would not survive being shown and copied.
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(value)) + "'"
