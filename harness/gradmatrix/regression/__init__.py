@@ -1,1 +1,8 @@
 """From a red cell to its cause: baselines, history, bisection and bounds."""
+
+from gradmatrix.regression.baseline import load_baseline
+from gradmatrix.regression.downstream import with_downstream
+from gradmatrix.regression.flakiness import retry
+from gradmatrix.regression.verdict import conclude, review
+
+__all__ = ["conclude", "load_baseline", "retry", "review", "with_downstream"]

@@ -44,16 +44,6 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class StaleEntry:
-    """A `known` entry that applies on these runtimes, where its cells now pass."""
-
-    number: int  # its place in the list, from 1
-    case: str
-    reason: str
-    runtimes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Summary:
     """One run of the history."""
 
@@ -105,7 +95,6 @@ class Review:
 
     run: Run
     comparison: Comparison
-    stale: tuple[StaleEntry, ...] = ()
     history: tuple[Summary, ...] = ()  # oldest first, and ending with this run if it was recorded
     since: Mapping[Cell, str] = field(default_factory=dict)  # `started` of a failure's first run
     bisections: tuple[Bisection, ...] = ()  # only those whose finding this run still shows

@@ -1,0 +1,159 @@
+"""The difference between two runtimes that a search follows."""
+
+from __future__ import annotations
+
+import cmath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from gradmatrix.regression.comparison import UNJUDGED
+from gradmatrix.regression.drift import drift
+from gradmatrix.regression.marks import Mark, mark_of
+from gradmatrix.regression.trials import Trial, import_failure, one_line
+from gradmatrix.results import Cell, Finding, Result
+from gradmatrix.runner.request import is_whole_file
+
+# "alike": the same check fails, with another wrong answer.
+# "hidden": it failed in another way before the finding could show.
+# "unusable": it did not install or import.
+Sighting = Literal["same", "alike", "clear", "hidden", "unusable"]
+
+_ABORTS = ("error", "crash", "timeout")
+
+
+@dataclass(frozen=True)
+class Symptom:
+    cell: Cell
+    finding: Finding
+    shown: Result  # at the end that has the finding
+    clear: Result  # at the other end
+    appears: bool  # whether the end that has it is the one that the search goes to
+
+    @property
+    def change(self) -> Literal["regression", "fix", "drift"]:
+        return "drift" if self.finding.kind == "drift" else "regression" if self.appears else "fix"
+
+    def has_changed(self, trial: Trial) -> bool | None:
+        """Whether the trial is like the end that the search goes to; None if that cannot be told."""
+        sighting = self.see(trial)
+        return None if sighting in ("hidden", "unusable") else (sighting != "clear") == self.appears
+
+    def see(self, trial: Trial) -> Sighting:
+        result = result_for(self.cell, trial)
+        if result is None:
+            return "unusable"
+        if self.finding.kind == "drift" and result.digests:
+            if not drift(result, self.clear):
+                return "clear"
+            return "alike" if drift(result, self.shown) else "same"
+        usual = _marks(self.clear)
+        kin = [
+            finding
+            for finding in result.findings
+            if _family(finding) == _family(self.finding) and _mark(finding) not in usual
+        ]
+        if any(_is_same(finding, self.finding) for finding in kin):
+            return "same"
+        if self.finding.kind != "drift" and _verdict(result) == _verdict(self.clear):
+            return "clear"
+        if import_failure(result):
+            return "unusable"
+        return "alike" if kin else "hidden" if self._is_hidden(result) else "clear"
+
+    def describe(self, trial: Trial) -> str:
+        """What the trial did, in a few words."""
+        sighting, result = self.see(trial), result_for(self.cell, trial)
+        if sighting == "unusable" or result is None:
+            return trial.obstacle() or "the case is not collected"
+        if sighting == "hidden":
+            said = [f"{found.kind}: {found.message}" for found in result.findings if found.failing]
+            return f"fails another way ({one_line(said[0] if said else result.reason or '')})"
+        kind = self.finding.kind
+        return {"same": kind, "alike": f"another {kind}", "clear": f"no {kind}"}[sighting]
+
+    def _is_hidden(self, result: Result) -> bool:
+        if self.finding.kind == "drift" or result.status == "inconclusive":
+            return True
+        failing = [finding for finding in result.findings if finding.failing]
+        was_reached = self.finding.check in result.checked
+        stopped = any(finding.kind in _ABORTS for finding in failing)
+        return stopped or (bool(failing and self.finding.check) and not was_reached)
+
+
+def result_for(cell: Cell, trial: Trial) -> Result | None:
+    """The cell's result or, where its file did not import, the file's."""
+    own = (r for r in trial.results if r.cell._replace(runtime=cell.runtime) == cell)
+    files = (result for result in trial.results if is_whole_file(result.cell))
+    return next(own, None) or next(files, None)
+
+
+def find_symptoms(start: Trial, end: Trial) -> list[Symptom]:
+    """One for each cell that differs, the most telling first."""
+    cells = {r.cell._replace(runtime=end.home): None for r in (*end.results, *start.results)}
+    found = []
+    for cell in cells:
+        before, after = result_for(cell, start), result_for(cell, end)
+        if before and after and not is_whole_file(cell):
+            found += sorted(_differences(cell, before, after), key=_rank)[:1]
+    return sorted(found, key=_rank)
+
+
+def _differences(cell: Cell, before: Result, after: Result) -> Iterator[Symptom]:
+    for shown, clear in ((after, before), (before, after)):
+        if clear.status not in UNJUDGED:
+            for finding in shown.findings:
+                if finding.kind != "kink" and _mark(finding) not in _marks(clear):
+                    yield Symptom(cell, finding, shown, clear, shown is after)
+    if finding := drift(after, before):  # type: ignore[assignment]
+        yield Symptom(cell, finding, after, before, True)
+
+
+def _rank(symptom: Symptom) -> tuple[bool, ...]:
+    """A failure before a note, a regression before a fix, and a plain cell before a mixed one."""
+    finding = symptom.finding
+    return (
+        finding.kind == "drift",
+        not finding.failing,
+        not symptom.appears,
+        symptom.clear.status != "pass",
+        "+" in (symptom.cell.eltype or ""),
+    )
+
+
+def _mark(finding: Finding) -> Mark:
+    return mark_of(finding).anywhere()
+
+
+def _marks(result: Result) -> set[Mark]:
+    return {_mark(finding) for finding in result.findings if finding.kind != "kink"}
+
+
+def _verdict(result: Result) -> tuple[bool, set[Mark]]:
+    return result.status in UNJUDGED, _marks(result)
+
+
+def _family(finding: Finding) -> Mark:
+    return mark_of(finding)._replace(file=None, function=None, source=None)
+
+
+def _is_same(first: Finding, second: Finding) -> bool:
+    """Whether two findings of one family look like one fault."""
+    if first.kind == "error":
+        return _gist(first.message) == _gist(second.message)
+    if _mark(first) != _mark(second) or first.cause != second.cause:
+        return False
+    if first.actual == second.actual or first.index != second.index:
+        return True
+    try:
+        return cmath.isclose(
+            complex(first.actual or ""), complex(second.actual or ""), rel_tol=0.01
+        )
+    except ValueError:  # dtypes and shapes
+        return False
+
+
+def _gist(message: str) -> str:
+    """Without the paths, versions and addresses that change from one build to the next."""
+    return re.sub(r"\S*[/\d]\S*", "", message.partition("\n")[0])

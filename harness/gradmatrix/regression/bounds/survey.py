@@ -1,0 +1,257 @@
+"""Tries each requirement at its lower bound, and finds its oldest release that passes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gradmatrix.config import Matrix, UsageError
+from gradmatrix.regression.bounds import declared
+from gradmatrix.regression.companions import companions, try_release
+from gradmatrix.regression.comparison import UNJUDGED
+from gradmatrix.regression.lab import Lab, scratch_folder
+from gradmatrix.regression.marks import counted, mark_of, unseen
+from gradmatrix.regression.records import Skipped
+from gradmatrix.regression.releases import Release
+from gradmatrix.regression.search import find_edge
+from gradmatrix.regression.trials import Trial, Wish, import_failure, one_line, pinned_version
+from gradmatrix.results import Run, Selection
+from gradmatrix.runner import BuildError, run_matrix
+from gradmatrix.runner.request import is_whole_file
+
+_OLDEST_NUMPY = Version("1.23")  # that cases run on
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Literal["missing-lower-bound", "failing-lower-bound", "missing-upper-bound"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Bound:
+    package: str
+    declared: str
+    lowest_tried: str
+    oldest_passing: str
+    faults: tuple[Fault, ...]
+    skipped: tuple[Skipped, ...]
+
+
+@dataclass(frozen=True)
+class Survey:
+    runtime: str  # whose outcome the others are held to
+    bounds: tuple[Bound, ...]
+    together: str | None  # how the oldest passing releases fail when installed at once
+    builds: int
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.together and not any(bound.faults for bound in self.bounds)
+
+
+def survey_bounds(matrix: Matrix, selection: Selection, tell: Callable[[str], None]) -> Survey:
+    requirements = declared.declared_requirements(matrix)
+    home = _reference_runtime(matrix, selection)
+
+    def execute(with_trial: Matrix, runtime: str) -> Run:
+        return run_matrix(with_trial, replace(selection, runtimes=(runtime,)))
+
+    reference = Trial.of(execute(matrix, home), home).built()
+    pythons = _pythons(matrix, reference)
+    with scratch_folder(matrix) as scratch:
+        lab = Lab(matrix, list(pythons), execute, scratch)
+        lab.remember(reference)
+        reference = _with_all(lab, reference, requirements)
+        if not any(result.status == "pass" for result in reference.results):
+            raise BuildError(f"no case passes on {home}, so no bound can be tested")
+        limits = tuple(map(declared.as_constraint, requirements))
+        surveyor = _Surveyor(lab, reference, pythons, limits, tell)
+        bounds = tuple(filter(None, map(surveyor.bound, requirements)))
+        return Survey(home, bounds, surveyor.together(bounds), lab.builds)
+
+
+def _reference_runtime(matrix: Matrix, selection: Selection) -> str:
+    """The one that was named, or else the last that is built from the newest releases it may have."""
+    if len(selection.runtimes) > 1:
+        raise UsageError("--runtime: name one, whose outcome older releases are held to")
+
+    def fitness(name: str) -> tuple[bool, ...]:
+        spec = matrix.runtimes[name]
+        is_pinned = spec.lock or any(re.search("==|<", line) for line in spec.packages)
+        return spec.default, not spec.inherit, spec.resolution == "highest", not is_pinned
+
+    return (
+        selection.runtimes[0]
+        if selection.runtimes
+        else max(reversed(list(matrix.runtimes)), key=fitness)
+    )
+
+
+def _pythons(matrix: Matrix, reference: Trial) -> dict[str, str]:
+    """A runtime for each Python of the matrix: an old release may have no wheel for a new one."""
+    minor = ".".join(reference.versions["python"].split(".")[:2])
+    homes = {minor: reference.home}
+    for name, spec in matrix.runtimes.items():
+        if not matrix.runtimes[reference.home].inherit and re.fullmatch(
+            r"3\.[\d.]+", spec.python or ""
+        ):
+            homes.setdefault(".".join(str(spec.python).split(".")[:2]), name)
+    return {name: python for python, name in homes.items()}
+
+
+def _with_all(lab: Lab, reference: Trial, requirements: Sequence[Requirement]) -> Trial:
+    """The reference, with whatever it lacks of the requirements."""
+    unmet = {
+        name: str(one)
+        for one in requirements
+        if declared.applies(one, reference.versions["python"])
+        if (version := reference.versions.get(name := canonicalize_name(one.name))) is None
+        or not one.specifier.contains(version, prereleases=True)
+    }
+    return lab.attempt(Wish(reference.home, unmet, reference.pins)).built() if unmet else reference
+
+
+@dataclass(frozen=True)
+class _Surveyor:
+    lab: Lab
+    reference: Trial
+    pythons: Mapping[str, str]
+    limits: tuple[str, ...]
+    tell: Callable[[str], None]
+
+    def bound(self, requirement: Requirement) -> Bound | None:
+        package = canonicalize_name(requirement.name)
+        homes = [
+            home for home, python in self.pythons.items() if declared.applies(requirement, python)
+        ]
+        if not homes or not (current := pinned_version(self.reference.pins.get(package))):
+            return None
+        releases, skipped = self._older(package, requirement, Version(current), homes)
+        versions = [*(str(release.version) for release in releases), current]
+
+        @cache
+        def trial(index: int) -> Trial:
+            if index == len(releases):
+                return self.reference
+            found = try_release(
+                self.lab,
+                package,
+                releases[index],
+                [self.reference],
+                homes,
+                self._settles,
+                self.limits,
+            )
+            self.tell(f"{package} {versions[index]}: {self._failure(found) or 'passes'}")
+            if found.error:
+                skipped.append(Skipped(versions[index], str(found.obstacle())))
+            return found
+
+        def passes(index: int) -> bool | None:
+            return None if trial(index).error else not self._failure(trial(index))
+
+        oldest = 0 if passes(0) else find_edge(len(versions), passes)[1]
+        faults = tuple(self._faults(requirement, versions, trial(0), trial(oldest), oldest))
+        skipped.sort(key=lambda one: Version(one.version))
+        return Bound(
+            package, str(requirement), versions[0], versions[oldest], faults, tuple(skipped)
+        )
+
+    def together(self, bounds: Sequence[Bound]) -> str | None:
+        """Releases that cannot be installed at once are no fault: nobody can have them so."""
+        fixed = {one.package: f"{one.package}=={one.oldest_passing}" for one in bounds}
+        older = [name for name, pin in fixed.items() if pin != self.reference.pins[name]]
+        if len(older) < 2:
+            return None
+        failure = None
+        lead = next((name for name in older if companions(name, [self.reference])), older[0])
+        release = next(r for r in self.lab.releases(lead) if f"{lead}=={r.version}" == fixed[lead])
+        limits = (*self.limits, *fixed.values())
+        homes = list(self.pythons)
+        found = try_release(self.lab, lead, release, [self.reference], homes, self._settles, limits)
+        if not found.error:
+            failure = self._failure(found)
+            self.tell(f"all at their oldest: {failure or 'passes'}")
+        return failure
+
+    def _older(
+        self, package: str, requirement: Requirement, current: Version, homes: list[str]
+    ) -> tuple[list[Release], list[Skipped]]:
+        """The older releases that the requirement admits and that can be tried, and the rest."""
+        releases = self.lab.releases(package)
+        is_compiled = any(release.pythons for release in releases)
+        pythons = [self.pythons[home] for home in homes]
+        usable, skipped = [], []
+        for release in releases:
+            version = release.version
+            if version >= current or version.is_prerelease or version not in requirement.specifier:
+                continue
+            if release.yanked:
+                skipped.append(Skipped(str(version), "yanked"))
+            elif is_compiled and not any(map(release.has_wheel_for, pythons)):
+                skipped.append(Skipped(str(version), f"no wheel for Python {', '.join(pythons)}"))
+            elif package == "numpy" and version < _OLDEST_NUMPY:
+                skipped.append(Skipped(str(version), f"cases need NumPy {_OLDEST_NUMPY}"))
+            else:
+                usable.append(release)
+        return usable, skipped
+
+    def _faults(
+        self,
+        requirement: Requirement,
+        versions: list[str],
+        lowest: Trial,
+        oldest: Trial,
+        index: int,
+    ) -> Iterator[Fault]:
+        mend = f"declare {requirement.name}>={versions[index]}"
+        if not declared.has_lower_bound(requirement):
+            yield Fault("missing-lower-bound", f"no lower bound; {mend}")
+        elif index:
+            failure = f"the lower bound fails: {versions[0]}: {self._failure(lowest)}"
+            yield Fault("failing-lower-bound", f"{failure}; {mend}")
+        passing = {
+            result.cell[:1] + result.cell[2:]
+            for result in oldest.results
+            if result.status == "pass"
+        }
+        broken = [
+            result.cell.case
+            for result in self.reference.results
+            if result.status == "fail" and result.cell[:1] + result.cell[2:] in passing
+        ]
+        if broken and not declared.has_upper_bound(requirement):
+            message = f"{broken[0]} passes with {versions[index]} and fails with {versions[-1]}"
+            yield Fault("missing-upper-bound", f"no upper bound, and {message}")
+
+    def _settles(self, trial: Trial) -> bool:
+        """An error may come from a newer neighbour, so then other neighbours are tried."""
+        raised = any(f.kind == "error" for result in trial.results for f in result.findings)
+        return not self._failure(trial) or not (trial.error or raised)
+
+    def _failure(self, trial: Trial) -> str | None:
+        """The first thing that the trial does worse than the reference."""
+        if trial.error:
+            return trial.obstacle()
+        known = {result.cell: result for result in self.reference.results}
+        for result in trial.results:
+            usual = known.get(result.cell._replace(runtime=self.reference.home))
+            if usual is None:
+                if is_whole_file(result.cell):
+                    return import_failure(result)
+                continue
+            marks = {mark_of(found): found for found in counted(result) if found.failing}
+            if new := unseen(marks, map(mark_of, usual.findings)):
+                found = next(found for mark, found in marks.items() if mark in new)
+                return f"{found.kind} in {result.cell.case}: {one_line(found.message)}"
+            if usual.status == "pass" and result.status in UNJUDGED:
+                return f"{result.cell.case} is {result.status}: {one_line(result.reason or '')}"
+        return None

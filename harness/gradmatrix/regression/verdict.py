@@ -1,0 +1,32 @@
+"""Gathers all that is known about a run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gradmatrix.config import Matrix
+from gradmatrix.regression.answers import answers_for
+from gradmatrix.regression.baseline import Baseline
+from gradmatrix.regression.comparison import compare
+from gradmatrix.regression.drift import with_drift, with_known_drift
+from gradmatrix.regression.history import History, read_history, record
+from gradmatrix.regression.records import Comparison, Review
+from gradmatrix.results import Run
+
+
+def conclude(run: Run, out: Path, baseline: Baseline | None, matrix: Matrix | None) -> Review:
+    """Finishes a run that has just ended: notes its drift and adds it to the history."""
+    run = with_known_drift(with_drift(run), matrix)
+    comparison = compare(run, baseline)
+    return _review(run, comparison, record(run, comparison, out), out)
+
+
+def review(run: Run, out: Path, baseline: Baseline | None) -> Review:
+    """Looks at a finished run again, and writes nothing."""
+    return _review(run, compare(run, baseline), read_history(out), out)
+
+
+def _review(run: Run, comparison: Comparison, history: History, out: Path) -> Review:
+    summaries = tuple(one for one in history.summaries if one.started <= run.started)
+    since = {cell: started for cell, started in history.since.items() if started <= run.started}
+    return Review(run, comparison, summaries, since, answers_for(run, out))
