@@ -2,11 +2,10 @@
 
 from gradmatrix.config.loading import load_matrix
 from gradmatrix.config.models import Allow, CellPattern, Downstream, Known, Matrix, RuntimeSpec
-from gradmatrix.config.values import DEVICES, ELTYPES, STACKS, UsageError, unknown
+from gradmatrix.config.values import DEVICES, STACKS, UsageError, unknown
 
 __all__ = [
     "DEVICES",
-    "ELTYPES",
     "STACKS",
     "Allow",
     "CellPattern",

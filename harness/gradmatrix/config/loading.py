@@ -100,10 +100,10 @@ class _Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = ", ".join(filter(None, [error.context, error.problem]))
-            raise UsageError(
-                f"{self._path}:{line}: not valid YAML ({problem}); "
-                "indent with spaces, and quote values that hold ': ', '#' or brackets"
-            ) from None
+            mend = "indent with spaces, and quote values that hold ': ', '#' or brackets"
+            if "\xa0".encode() in content:
+                mend = "the file holds a no-break space (U+00A0); type a plain one in its place"
+            raise UsageError(f"{self._path}:{line}: not valid YAML ({problem}); {mend}") from None
 
     def _check_size(self, content: bytes) -> None:
         """Stops at the limit, where composing the whole file first would take minutes."""

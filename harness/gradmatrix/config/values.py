@@ -10,12 +10,14 @@ from typing import get_args
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from gradmatrix.cases import ELTYPES
 from gradmatrix.results import Kind
+from gradmatrix.worker.stacks import BUILT_IN
 
-ELTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
-STACKS = ("dualcast", "torch", "jax", "autograd", "cupy", "numpy")
-DEVICES = ("cpu", "cuda", "cuda-unified", "cuda-host", "cpu-nvrtc")
+STACKS = tuple(BUILT_IN)
+DEVICES = tuple(dict.fromkeys(device for devices in BUILT_IN.values() for device in devices))
 VARIANTS = ("eager", "jit")
+PLUGINS = "gradmatrix.stacks"  # the entry point that adds stacks and their devices
 
 _NICKNAMES = {
     "half": "float16",
@@ -83,7 +85,7 @@ def _open_name(what: str, name: str, built_in: Collection[str]) -> str:
     near_miss = _NICKNAMES.get(name) in built_in or difflib.get_close_matches(
         name, built_in, 1, 0.8
     )
-    if near_miss and name not in entry_points(group="gradmatrix.stacks").names:
+    if near_miss and name not in entry_points(group=PLUGINS).names:
         raise ValueError(unknown(what, name, built_in))
     return name
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from gradmatrix.config import UsageError
+from gradmatrix.config import DEVICES, STACKS, UsageError, unknown
 from gradmatrix.results import Cell, RuntimeRecord
 from gradmatrix.runner.credentials import redact
 from gradmatrix.runner.gpus import needs_gpu
@@ -54,6 +54,7 @@ def make_plan(
         if no_gpu and all(map(needs_gpu, request.axis(name, "devices"))):
             return _plan_without_building(request, name, no_gpu, start)
         runtime = build_runtime(request.matrix, name, request.newer_than)
+        _check_names(runtime)
         job = make_job(request, runtime)
         worker = start(job)
         record = worker.probe()
@@ -83,6 +84,18 @@ def make_job(request: Request, runtime: Runtime) -> Job:
         env={name: os.environ.get(name, "1") for name in _ONE_THREAD} | runtime.env,
         timeout=matrix.timeout,
     )
+
+
+def _check_names(runtime: Runtime) -> None:
+    """Only now is it known which stacks the runtime's plugins add."""
+    spec = runtime.recipe.spec
+    added = [name for name in spec.stacks if name not in STACKS]
+    for name in added:
+        if name not in (plugins := runtime.plugin_stacks):
+            raise UsageProblem(f"stacks: {unknown('stack', name, [*STACKS, *plugins])}")
+    for name in spec.devices:
+        if name not in DEVICES and not added:
+            raise UsageProblem(f"devices: {unknown('device', name, DEVICES)}")
 
 
 def _plan_without_building(

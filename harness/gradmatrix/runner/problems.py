@@ -20,10 +20,12 @@ def _problems(run: Run) -> Iterator[str]:
         return
     ran = [result for result in run.results if result.status not in ("skipped", "unavailable")]
     for device in run.required:
+        on_device = [result for result in run.results if result.cell.device == device]
+        wanting = {result.cell.runtime for result in on_device} or run.runtimes
         causes = {
             name: record.unavailable[device]
             for name, record in run.runtimes.items()
-            if device in record.unavailable
+            if device in record.unavailable and name in wanting
         }
         for name, cause in causes.items():
             yield f"the required device {device} is missing in runtime {name}: {cause}"

@@ -118,6 +118,12 @@ def test_bad_usage_is_status_2_and_writes_nothing(tmp_path, arguments, message):
     assert not (tmp_path / "reports").exists()
 
 
+@pytest.mark.parametrize("line", ["stacks: [numpy, tensorflow]", "devices: [cpu, tpu]"])
+def test_a_name_that_no_plugin_adds_is_refused(tmp_path, line):
+    project = Project(tmp_path, line + "\nruntimes: {here: {inherit: true}}", right=RIGHT_CASE)
+    assert "the choices are" in project.run("run", status=2)
+
+
 def test_two_cases_with_one_name_are_refused(tmp_path):
     output = Project(tmp_path, one=RIGHT_CASE, two=RIGHT_CASE).run("run", status=2)
     assert "one.py" in output and "two.py" in output

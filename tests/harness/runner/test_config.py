@@ -77,6 +77,7 @@ def test_a_file_as_users_save_it_reads_as_the_clean_one(load, content):
         (RUNTIMES + "known: [{case: a, kind: crush, reason: a}]", "did you mean 'crash'"),
         ("cases: x", "runtimes: this key is required"),
         ("runtimes:\n\ta: {}", ":2: not valid YAML"),
+        (RUNTIMES + "timeout:\xa05\ncases: x", "no-break space"),
         ("", "expected keys"),
         (b"cases: caf\xe9\n", "save the file as UTF-8"),
         ("runtimes: {" + ", ".join(f"r{i}: {{}}" for i in range(201)) + "}", "at most 200"),

@@ -18,6 +18,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from gradmatrix.config import Matrix
+from gradmatrix.config.values import PLUGINS
 from gradmatrix.results import RuntimeRecord
 from gradmatrix.runner.files import write_atomically
 from gradmatrix.runner.runtimes import installed
@@ -63,6 +64,13 @@ class Runtime:
     def origins(self) -> dict[str, str]:
         """The pins of the packages that came from a path or a URL."""
         return {name: pin for name, pin in self.pins.items() if not pin.startswith(f"{name}==")}
+
+    @property
+    def plugin_stacks(self) -> list[str]:
+        more = self.recipe.variables.get("PYTHONPATH", "").split(os.pathsep)
+        on_path = installed.installed_in(self.recipe.root / folder for folder in more if folder)
+        found = [*self._installed().values(), *on_path.values()]
+        return [name for one in found for name in one.entry_points.select(group=PLUGINS).names]
 
     def verify(self, record: RuntimeRecord) -> None:
         """Holds what was read inside the runtime to its pins. One that fails is built anew."""
