@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 FORMAT = 1
 
+ELTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+
 Status = Literal["pass", "fail", "known", "inconclusive", "skipped", "unavailable"]
 Kind = Literal[
     "gradient-mismatch",

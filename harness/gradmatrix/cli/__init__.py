@@ -7,6 +7,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -36,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 3)
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Exception:  # our own fault, which Python's status 1 would pass off as a failed case
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        return 3
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

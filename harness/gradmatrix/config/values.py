@@ -10,8 +10,7 @@ from typing import get_args
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from gradmatrix.cases import ELTYPES
-from gradmatrix.results import Kind
+from gradmatrix.results import ELTYPES, Kind
 from gradmatrix.worker.stacks import BUILT_IN
 
 STACKS = tuple(BUILT_IN)
