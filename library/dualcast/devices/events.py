@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
 EventKind = Literal["launch", "allocation", "compilation", "scalar-indexing", "host-transfer"]
+Phase = Literal["forward", "backward"]
 
 
 class Event(NamedTuple):
@@ -15,7 +16,8 @@ class Event(NamedTuple):
     device: str
     bytes: int
     name: str  # of the kernel or library routine, for a launch or a compilation
-    phase: Literal["forward", "backward"]
+    phase: Phase
+    element: Hashable = None  # for scalar indexing: equal when it is the same element again
 
 
 _observers: list[Callable[[Event], object]] = []
@@ -32,9 +34,12 @@ def observe(callback: Callable[[Event], object]) -> Iterator[None]:
         _observers.remove(callback)
 
 
-def emit(kind: EventKind, device: str, nbytes: int = 0, name: str = "") -> None:
+def emit(
+    kind: EventKind, device: str, nbytes: int = 0, name: str = "", element: Hashable = None
+) -> None:
     for callback in tuple(_observers):
-        callback(Event(kind, device, nbytes, name, "backward" if _backward.get() else "forward"))
+        phase: Phase = "backward" if _backward.get() else "forward"
+        callback(Event(kind, device, nbytes, name, phase, element))
 
 
 @contextmanager

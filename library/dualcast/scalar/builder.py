@@ -59,6 +59,9 @@ class Builder:
             return self.buffer_parameter(param.dtype, prefix + param.name, param.size)
         return self.parameter(param.dtype, prefix + param.name)
 
+    def take_parameters(self, function: ir.Function) -> None:
+        self._params.extend(function.params)
+
     def finish(
         self, name: str, results: Sequence[Any] = (), accumulators: Sequence[ir.Buffer] = ()
     ) -> ir.Function:

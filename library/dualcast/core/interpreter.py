@@ -1,0 +1,210 @@
+"""`bind` hands a primitive to the innermost interpreter among its inputs, or else runs it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from dualcast.core.array import Array, Spec
+from dualcast.core.errors import TracingError
+from dualcast.core.place import Place, common_place, default_place, host_place
+from dualcast.core.primitive import Arrays, Fusible, Primitive
+from dualcast.devices import events
+from dualcast.devices.base import Native
+from dualcast.fusion.loop import CACHED_FUNCTIONS, Loop, copy_native
+
+_levels = itertools.count(1)
+_stack: ContextVar[tuple[Interpreter, ...]] = ContextVar("interpreters", default=())
+
+
+class Interpreter:
+    """Follows some arrays through a function. Its level keeps nested ones from mixing theirs up."""
+
+    differentiates = True  # False for jit, which sits at the bottom and is given every primitive
+
+    def __init__(self) -> None:
+        self.level = next(_levels) if self.differentiates else 0
+        self.finished = False
+
+    def process(self, primitive: Primitive, inputs: Arrays) -> list[Array]:
+        raise NotImplementedError
+
+    def lift(self, x: Array) -> Array:
+        """For jit: its own array for `x`, which may come from outside the function."""
+        raise NotImplementedError
+
+    def reveal(self, x: Array, action: str, loses_gradient: bool) -> Array:
+        """The value under one of this interpreter's arrays, or a TracingError about `action`."""
+        raise NotImplementedError
+
+    def release(self, x: Array) -> None:
+        """Deals with one of this interpreter's arrays that has outlived it."""
+        raise NotImplementedError
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _stack.set((*_stack.get(), self))
+        try:
+            yield
+        finally:
+            _stack.reset(token)
+            self.finished = True
+
+
+def is_tracing() -> bool:
+    return bool(_stack.get())
+
+
+def stager() -> Interpreter | None:
+    """The jit that is recording on this thread."""
+    stack = _stack.get()
+    return stack[0] if stack and not stack[0].differentiates else None
+
+
+@contextmanager
+def unstaged() -> Iterator[None]:
+    """Runs operations on concrete arrays at once, even while jit is recording."""
+    token = _stack.set(tuple(one for one in _stack.get() if one.differentiates))
+    try:
+        yield
+    finally:
+        _stack.reset(token)
+
+
+def trace_of(x: Array) -> Interpreter | None:
+    while x._trace is not None and x._trace.finished:
+        x._trace.release(x)
+    return x._trace
+
+
+def is_differentiated(x: Array) -> bool:
+    trace = trace_of(x)
+    return trace is not None and trace.differentiates
+
+
+def bind(primitive: Primitive, *inputs: Array) -> Array:
+    (output,) = bind_all(primitive, inputs)
+    return output
+
+
+def bind_all(primitive: Primitive, inputs: Arrays) -> list[Array]:
+    top = None
+    for x in inputs:
+        trace = x._trace and trace_of(x)
+        if trace is not None and (top is None or trace.level > top.level):
+            top = trace
+    if top is not None and top.differentiates and primitive.has_effect:
+        raise TracingError(
+            f"{primitive.name} changes memory in place, which a gradient cannot follow: wrap the "
+            "call in dc.custom_vjp, or pass dc.stop_gradient(x) if no gradient is meant"
+        )
+    if primitive.is_view and inputs[0]._borrowed:
+        detach(inputs[0])
+    top = top or stager()
+    if top is not None and not top.differentiates:
+        inputs = [top.lift(x) for x in inputs]
+    for position in primitive.writes:
+        before_write(inputs[position])
+    outputs = top.process(primitive, inputs) if top else _evaluate(primitive, inputs)
+    if primitive.is_view:
+        _link(outputs[0], inputs[0])
+    return outputs
+
+
+def _link(view: Array, parent: Array) -> None:
+    root = parent._base if isinstance(parent._base, Array) else parent
+    if root._views is None:
+        root._views = WeakValueDictionary()
+    root._views[id(view)] = view
+    view._base, view._storage = root, parent._storage
+
+
+def before_write(x: Array) -> None:
+    """Lets every snapshot of the array's memory keep the value that it has now."""
+    if x._borrowed:
+        detach(x)
+    if x._storage.snapshots:
+        for snapshot in list(x._storage.snapshots.values()):
+            detach(snapshot)
+
+
+def detach(x: Array) -> None:
+    """Gives an array memory of its own."""
+    from dualcast.core.basic import Copy  # a primitive like any other, so it is built on `bind`
+
+    if x._trace is not None:
+        x._become(bind(Copy(x.dtype), x._alias()))
+        return
+    with unstaged():
+        x._become(bind(Copy(x.dtype), x._alias()))
+
+
+@lru_cache(CACHED_FUNCTIONS)
+def lowered(primitive: Fusible, specs: tuple[Spec, ...]) -> Loop:
+    return primitive.lower(*specs)
+
+
+def place_of(primitive: Primitive, inputs: Arrays) -> Place | None:
+    """Where the outputs go. Only arithmetic on host numbers gives host numbers."""
+    place = primitive.destination(common_place([x._place for x in inputs]))
+    return place if place or isinstance(primitive, Fusible) else default_place()
+
+
+def described(primitive: Primitive, inputs: Arrays) -> list[Spec]:
+    specs = primitive.describe(*inputs)
+    return [specs] if isinstance(specs, Spec) else specs
+
+
+def _evaluate(primitive: Primitive, inputs: Arrays) -> list[Array]:
+    place, operands = place_of(primitive, inputs), [x._data for x in inputs]
+    specs: Sequence[Any]
+    if isinstance(primitive, Fusible):
+        loop = lowered(primitive, tuple([Spec(x.shape, x.dtype) for x in inputs]))
+        specs, natives = loop.outputs, run_loop(loop, place, operands)
+    else:
+        assert place is not None
+        specs = described(primitive, inputs)
+        natives = run_routine(primitive, place, specs, operands)
+    pairs = zip(specs, natives, strict=True)
+    return [Array(spec.shape, spec.dtype, place, native) for spec, native in pairs]
+
+
+def run_loop(loop: Loop, place: Place | None, operands: Sequence[Any]) -> list[Native]:
+    if place is not None:
+        return loop.run(place.device, place.memory, operands)
+    return [native[()] for native in loop.run(*host_place(), operands)]
+
+
+def run_routine(
+    primitive: Primitive, place: Place, specs: Sequence[Spec], operands: Sequence[Any]
+) -> list[Native]:
+    device, memory = place
+    if not primitive.has_effect:  # effects take host numbers by value
+        operands = [
+            copy_native(device, one, one.dtype, memory) if isinstance(one, np.generic) else one
+            for one in operands
+        ]
+    with np.errstate(all="ignore"):
+        found = primitive.evaluate(device, *operands)
+    natives = found if isinstance(found, list) else [found]
+    natives = [np.asarray(one) if isinstance(one, np.generic) else one for one in natives]
+    for spec, native in zip(specs, natives, strict=True):
+        # Sweeps trust the eltype, so a routine that promoted otherwise must not get through.
+        same_eltype = native.dtype == spec.dtype or spec.dtype.kind == "V"
+        if native.shape != spec.shape or not same_eltype or native.itemsize != spec.dtype.itemsize:
+            raise AssertionError(f"{primitive.name} gave {native.dtype}{native.shape} for {spec}")
+    if primitive.is_view or not natives:
+        return natives
+    events.emit("launch", device.name, name=primitive.name)
+    for position, native in enumerate(natives):
+        events.emit("allocation", device.name, native.nbytes)
+        if device.memory_of(native) not in (None, memory):
+            natives[position] = copy_native(device, native, specs[position].dtype, memory)
+    return natives

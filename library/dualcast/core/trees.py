@@ -1,0 +1,91 @@
+"""Nested tuples, lists, dicts and dataclasses, taken apart and put together again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+
+class Structure(NamedTuple):
+    """A tree without its leaves. It is hashable, and equal for trees of one form."""
+
+    container: type | None  # None for a leaf
+    keys: tuple[Any, ...] = ()
+    children: tuple[Structure, ...] = ()
+    default_factory: Any = None
+
+    def rebuild(self, leaves: Iterable[Any]) -> Any:
+        return self._build(iter(leaves))
+
+    def _build(self, leaves: Iterator[Any]) -> Any:
+        container = self.container
+        if container is None:
+            return next(leaves)
+        items = [child._build(leaves) for child in self.children]
+        if issubclass(container, dict):
+            pairs = zip(self.keys, items, strict=True)
+            if issubclass(container, defaultdict):
+                return container(self.default_factory, pairs)
+            return container(pairs)
+        if issubclass(container, (tuple, list)):
+            return container(*items) if hasattr(container, "_fields") else container(items)
+        if container is type(None):
+            return None
+        # Around __init__, whose checks and conversions are not meant for gradients.
+        instance: Any = object.__new__(container)
+        for key, item in zip(self.keys, items, strict=True):
+            object.__setattr__(instance, key, item)
+        return instance
+
+    def leaves_of(self, tree: Any) -> list[Any]:
+        """What another tree has in place of this one's leaves. Dicts are matched by key."""
+        if self.container is None:
+            return [tree]
+        keys, items = _entries(tree) or (None, ())
+        if keys is None or set(keys) != set(self.keys):
+            expected = self.container.__name__ + (f" of {list(self.keys)}" if self.keys else "")
+            found = type(tree).__name__ + (f" of {list(keys)}" if keys else "")
+            raise ValueError(f"expected a {expected}, not a {found}")
+        by_key = dict(zip(keys, items, strict=True))
+        pairs = zip(self.keys, self.children, strict=True)
+        return [leaf for key, child in pairs for leaf in child.leaves_of(by_key[key])]
+
+
+_LEAF = Structure(None)
+
+
+def _entries(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
+    if isinstance(tree, (tuple, list)):
+        return tuple(range(len(tree))), tree
+    if isinstance(tree, dict):
+        return tuple(tree), tree.values()
+    if tree is None:
+        return (), ()
+    if hasattr(type(tree), "__dataclass_fields__"):
+        names = [field.name for field in dataclasses.fields(tree) if hasattr(tree, field.name)]
+        # Attributes set in __post_init__ belong to the instance as much as its fields do.
+        keys = tuple(dict.fromkeys([*names, *getattr(tree, "__dict__", ())]))
+        return keys, [getattr(tree, key) for key in keys]
+    return None
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+
+    def visit(node: Any) -> Structure:
+        entries = _entries(node)
+        if entries is None:
+            leaves.append(node)
+            return _LEAF
+        factory = node.default_factory if isinstance(node, defaultdict) else None
+        return Structure(type(node), entries[0], tuple(map(visit, entries[1])), factory)
+
+    return leaves, visit(tree)
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Applies a function to the leaves of nested tuples, lists, dicts and dataclasses."""
+    leaves, structure = flatten(tree)
+    return structure.rebuild(map(function, leaves, *map(structure.leaves_of, others)))

@@ -1,0 +1,114 @@
+"""Elementwise operations on whatever users pass: a row of the table, or a formula in rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from dualcast.core.array import Array
+from dualcast.core.basic import host_number
+from dualcast.core.interpreter import bind, bind_all
+from dualcast.core.methods import register
+from dualcast.core.sharing import is_native
+from dualcast.fusion.loop import CACHED_FUNCTIONS
+from dualcast.ops.mapping import Map
+from dualcast.ops.operands import operands
+from dualcast.scalar import dtypes, ir
+from dualcast.scalar.builder import Builder
+from dualcast.scalar.dtypes import DType
+from dualcast.scalar.operand import NUMBERS, Operand, Signature, apply
+from dualcast.scalar.table import ROWS
+
+_PYTHON_CLASSES = {dtypes.type_key(one): one for one in dtypes.PYTHON_NUMBERS}
+_SMALL_POWERS: dict[int, Callable[[Any], Any]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x * x) * (x * x),
+}
+
+
+def elementwise(name: str, *values: Any) -> Any:
+    """Applies a row of the table to arrays, or else to duals and the symbols of device code."""
+    if any(isinstance(value, Operand) for value in values):
+        return apply(name, *values)
+    arrays = operands(*values)
+    if name == "pow" and type(values[1]) is int and values[1] in _SMALL_POWERS:
+        return bind(Map(_small_power(values[1], arrays[0].dtype)), arrays[0])
+    signature = _signature(name, *_keys(arrays))
+    for position, value in enumerate(values):
+        # On the host, so that a float32 kernel holds no float64 and a bad integer is caught.
+        if type(value) in dtypes.PYTHON_NUMBERS:
+            dtype = signature.operands[position]
+            compares = ROWS[name].result == "bool" and type(value) is int and dtype.kind in "iu"
+            if compares and not dtypes.fits(value, dtype):
+                arrays[position] = host_number(dtypes.cast_number(value, dtypes.float64))
+            else:
+                arrays[position] = host_number(dtypes.cast_number(value, dtype))
+    return bind(Map(_function(_formula(name), name, *_keys(arrays))), *arrays)
+
+
+def fused(
+    formula: Callable[..., Any],
+    *values: Any,
+    axes: tuple[int, ...] = (),
+    keepdims: bool = False,
+    dtype: DType | None = None,
+) -> Any:
+    """Applies a formula in `op` and operators as one kernel, which it also differentiates as one.
+
+    The formula is called once for each set of eltypes, on symbols, so it must be a module's own
+    function that captures nothing. It may give a tuple. With sorted `axes`, each result is summed
+    over them, and must not be half precision. `dtype` is what results are stored as.
+    """
+    arrays = operands(*values)
+    function = _function(formula, formula.__name__.strip("_<>"), *_keys(arrays))
+    outputs = bind_all(Map(function, axes, keepdims, dtype), arrays)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _keys(arrays: list[Array]) -> list[Any]:
+    return [dtypes.type_key(x._type) if x._weak else x.dtype for x in arrays]
+
+
+def _type(key: Any) -> dtypes.Type:
+    return _PYTHON_CLASSES[key] if isinstance(key, str) else key
+
+
+@lru_cache(None)
+def _signature(name: str, *keys: Any) -> Signature:
+    return ROWS[name].signature([_type(key) for key in keys])
+
+
+@lru_cache(None)
+def _formula(name: str) -> Callable[..., Any]:
+    return lambda *symbols: apply(name, *symbols)
+
+
+@lru_cache(CACHED_FUNCTIONS)
+def _function(formula: Callable[..., Any], name: str, *keys: Any) -> ir.Function:
+    builder = Builder()
+    results = formula(*(builder.parameter(_type(key)) for key in keys))
+    return builder.finish(name, results if isinstance(results, tuple) else [results])
+
+
+@lru_cache(None)
+def _small_power(exponent: int, dtype: DType) -> ir.Function:
+    builder, result = Builder(), dtypes.promote(dtype, int)
+    base = builder.convert(builder.parameter(dtype), dtypes.widened(result))
+    return builder.finish("pow", [builder.convert(_SMALL_POWERS[exponent](base), result)])
+
+
+@register("_operate")
+def _operate(self: Array, name: str, *values: Any) -> Any:
+    weak = True
+    for value in values:
+        if type(value) is Array:
+            weak = weak and value._weak
+        elif isinstance(value, (*NUMBERS, list, tuple)) or is_native(value):
+            weak = weak and type(value) in dtypes.PYTHON_NUMBERS
+        else:
+            return NotImplemented
+    result = elementwise(name, *values)
+    result._weak = weak  # arithmetic among Python numbers gives a Python number
+    return result
