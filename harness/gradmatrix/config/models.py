@@ -141,7 +141,10 @@ class Downstream(_Model):
     tests: Texts = ("tests",)
     python: Annotated[str, After(values.python)] | None = None
     packages: Packages = ()
+    extras: Texts = ()
     groups: Texts = ()
+    lock: Text | None = None
+    index: Text | None = None
     env: Mapping[str, str] = {}
     pytest_args: Arguments = ()
     default: bool = True
