@@ -235,6 +235,8 @@ def test_a_runtime_gets_our_packages_and_nothing_else_of_the_runners(tmp_path):
         file = Path(import_module(name).__file__)
         source = file.parent if file.name == "__init__.py" else file
         (site / source.name).symlink_to(source)
+        for metadata in source.parent.glob(f"{name}-*.dist-info"):
+            (site / metadata.name).symlink_to(metadata)
     source = """
         from importlib.util import find_spec
 
