@@ -13,6 +13,8 @@ from gradmatrix.config import UsageError, load_matrix
 
 __all__ = ["add_sessions", "run"]
 
+_SECONDS_TO_REPORT = 60  # after Ctrl-C; nox alone would kill the run within a second
+
 
 def add_sessions(matrix: str | Path = "matrix.yaml") -> None:
     """Adds the session `matrix`, which runs by default, and one named after each runtime."""
@@ -30,7 +32,13 @@ def add_sessions(matrix: str | Path = "matrix.yaml") -> None:
 def run(session: nox.Session, *arguments: str, success_codes: Sequence[int] = (0,)) -> None:
     """Runs `gradmatrix` under nox's own interpreter, which is what `inherit` then inherits."""
     command = [sys.executable, "-m", "gradmatrix", *arguments, *session.posargs]
-    session.run(*command, external=True, env=_path_to_this_package(), success_codes=success_codes)
+    session.run(
+        *command,
+        external=True,
+        env=_path_to_this_package(),
+        success_codes=success_codes,
+        interrupt_timeout=_SECONDS_TO_REPORT,
+    )
 
 
 def _add(name: str, description: str, *arguments: str) -> None:

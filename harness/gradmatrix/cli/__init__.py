@@ -11,23 +11,22 @@ import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
+from gradmatrix.cli.interrupts import INTERRUPTED, interruptible
 from gradmatrix.config import UsageError
 from gradmatrix.runner.credentials import redact
 from gradmatrix.runner.runtimes import BuildError
 
 COMMANDS = ("init", "list", "run", "accept", "diff", "bisect", "bounds", "merge", "report")
-INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     args = _parser(arguments[0] if arguments else "").parse_args(arguments)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return int(args.execute(args))
+        with interruptible():
+            return int(args.execute(args))
     except UsageError as error:
         return _fail(error, 2)
     except BrokenPipeError:  # as in `gradmatrix list | head`

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     selection = options.selection_from(args)
-    matrix = with_downstream(options.matrix_from(args))
+    matrix = with_downstream(options.matrix_from(args), selection.runtimes)
     with Progress() as progress:
         plans = plan_matrix(matrix, selection, progress)
     for plan in plans:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import re
-import signal
+from contextlib import suppress
 from pathlib import Path
 
-from gradmatrix.cli import INTERRUPTED, options
+from gradmatrix.cli import options
+from gradmatrix.cli.interrupts import INTERRUPTED, ignore_interrupts
 from gradmatrix.config import values
 from gradmatrix.regression import conclude, load_baseline, retry, with_downstream
 from gradmatrix.regression.records import Review
@@ -31,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     selection = options.selection_from(args)
     require = options.names("--require", args.require, values.device)
-    matrix = with_downstream(options.matrix_from(args))
+    matrix = with_downstream(options.matrix_from(args), selection.runtimes)
     baseline = load_baseline(args.out, args.baseline)
     where = {"scheduler": args.scheduler, "jobs": args.jobs}
     with Progress() as progress:
@@ -44,9 +45,9 @@ def execute(args: argparse.Namespace) -> int:
             recreate=args.recreate,
             **where,
         )
-    run = retry(run, baseline, lambda cells: rerun(matrix, cells, **where))
-    for stop in (signal.SIGINT, signal.SIGTERM):  # a second Ctrl-C must not cost the report
-        signal.signal(stop, signal.SIG_IGN)
+    with suppress(KeyboardInterrupt):  # every cell has run, so the first attempts stand
+        run = retry(run, baseline, lambda cells: rerun(matrix, cells, **where))
+        ignore_interrupts()
     status = publish(conclude(run, args.out, baseline, matrix), args.out)
     return status if run.complete else INTERRUPTED
 

@@ -14,9 +14,9 @@ from gradmatrix.results import Finding, Result
 _USER_INFO = re.compile(r"(?<=://)(?!git@)[^/?#\s]+(?=@)")
 _QUERY = re.compile(r"(?i)([?&][\w-]*(?:token|key|sig|secret|passw|auth|credential)[\w-]*=)[^&\s]+")
 _SECRET_NAME = re.compile(
-    r"(?i)token|secret|passw|credential|api_?key|(^|_)(key|auth|pass|pat)(_|$)"
+    r"(?i)token|secret|passw|cred|cookie|api_?key|(^|_)(key|auth|pass|pat)(_|$)"
 )
-_TOKEN_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=-]{11,}")
+_TOKEN_LIKE = re.compile(r"\w\S{11,}")
 _FREE_TEXT = {Result: ("reason", "output"), Finding: ("message", "source", "expected", "actual")}
 
 _Record = TypeVar("_Record", Result, Finding)

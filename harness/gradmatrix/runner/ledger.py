@@ -70,7 +70,7 @@ class Ledger:
             self._progress.advance(result)
 
     def close(self, complete: bool, required: Sequence[str]) -> Run:
-        request, matrix = self.request, self.request.matrix
+        request, matrix, asked = self.request, self.request.matrix, self.request.runtimes()
         with self._lock:
             results = sorted(self._results.values(), key=lambda result: result.cell.sort_key())
             names = [name for name in matrix.runtimes if name in self.plans]
@@ -82,7 +82,7 @@ class Ledger:
             complete=complete,
             matrix=str(matrix.path),
             selection=request.selection,
-            left_out=tuple(name for name in matrix.runtimes if name not in request.runtimes()),
+            left_out=tuple(name for name in matrix.runtimes if name not in asked),
             shard=request.shard,
             commit=_commit(matrix.root),
             required=tuple(required),

@@ -98,7 +98,7 @@ class Recipe:
             target = self.constraints if flag in ("-c", "--constraint") else into
             self.add(reading.read_lines(path), target, (*files, path))
         elif flag in ("-e", "--editable"):
-            into.append(self._located(value))
+            into.append(self._located(value if re.search(r"[:/]", value) else f"./{value}"))
         elif flag in ("-f", "--find-links"):
             self._add_links(value)
         elif flag in ("-i", "--index-url"):
@@ -161,7 +161,7 @@ def read_recipe(matrix: Matrix, name: str) -> Recipe:
 
     def add_lock() -> None:
         path = matrix.root / str(spec.lock)
-        recipe.add(reading.read_lock(path), recipe.requirements, (path,))
+        recipe.add(reading.read_lock(path, spec.groups), recipe.requirements, (path,))
 
     def add_groups() -> None:
         for group in spec.groups:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +29,7 @@ def parse_requirement(line: str) -> Requirement | None:
 
 
 def read_lines(path: Path) -> list[str]:
-    text = re.sub(r"\\\n", " ", _read(path))
-    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
-    return [line for line in lines if line]
+    return _lines(_read(path))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -41,14 +39,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
 
 
-def read_lock(path: Path) -> list[str]:
+def read_lock(path: Path, groups: Iterable[str]) -> list[str]:
     """The pins of a requirements file, a pylock.toml or a uv.lock."""
     if path.name == "uv.lock":
         flags = ["--frozen", "--no-hashes", "--no-default-groups", "--no-emit-project"]
+        flags += [f"--group={group}" for group in groups]
         done = run_command([find_uv(), "export", "--project", path.parent, *flags])
         if done.returncode:
             raise UsageError(f"uv cannot export {path}: {done.stderr.strip()}")
-        return [line for line in done.stdout.splitlines() if line and "#" not in line[:5]]
+        return _lines(done.stdout)
     if path.suffix == ".toml":
         return [
             f"{one['name']}=={one['version']}" + (f" ; {one['marker']}" if "marker" in one else "")
@@ -74,6 +73,11 @@ def read_group(pyproject: Path, name: str, within: tuple[str, ...] = ()) -> Iter
             yield item
         else:
             yield from read_group(pyproject, item["include-group"], (*within, name))
+
+
+def _lines(text: str) -> list[str]:
+    joined = text.replace("\\\n", " ").splitlines()
+    return [line for one in joined if (line := re.sub(r"(^|\s)#.*", "", one).strip())]
 
 
 def _read(path: Path) -> str:
