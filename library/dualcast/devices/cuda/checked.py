@@ -1,0 +1,64 @@
+"""The CPU device, which also compiles all that it runs as the CUDA device would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dualcast.devices.base import Memory, Native, Shape, Sweep
+from dualcast.devices.cpu import CpuDevice
+from dualcast.devices.cuda.kernels import kernel_source, thread_limit
+from dualcast.devices.cuda.layout import View, arrange
+from dualcast.devices.cuda.nvrtc import InstalledNvrtc
+from dualcast.devices.cuda.source import Source
+from dualcast.devices.cuda.sweeps import sweep_source
+from dualcast.devices.events import emit
+from dualcast.scalar import ir
+
+_CAPABILITY = 90  # Hopper, the newest GPU that NVRTC 11.8 knows
+
+
+class NvrtcCheckedDevice(CpuDevice):
+    """Emits a compilation for every launch, cached or not, named for the very kernel."""
+
+    name = "cpu-nvrtc"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.compiler = InstalledNvrtc()
+        self._labels: WeakKeyDictionary[Any, dict[Hashable, str]] = WeakKeyDictionary()
+
+    def sweep(
+        self,
+        sweep: Sweep,
+        shape: Shape,
+        operands: Sequence[Any],
+        memory: Memory,
+        out: Native | None = None,
+    ) -> list[Native]:
+        form = arrange(sweep, shape, [_view(one) for one in operands], _view(out)).form
+        self._check(sweep, form, sweep_source)
+        return super().sweep(sweep, shape, operands, memory, out)
+
+    def launch(
+        self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]
+    ) -> None:
+        self._check(kernel, thread_limit(block), kernel_source)
+        super().launch(kernel, grid, block, arguments)
+
+    def _check(self, program: Any, variant: Any, write: Callable[[Any, Any], Source]) -> None:
+        labels = self._labels.setdefault(program, {})
+        if variant not in labels:
+            source = write(program, variant)
+            self.compiler.compile(source, _CAPABILITY)
+            labels[variant] = source.label
+        emit("compilation", self.name, 0, labels[variant])
+
+
+def _view(operand: Any) -> View | None:
+    if not isinstance(operand, np.ndarray):
+        return None
+    return View(operand.shape, operand.strides, operand.ctypes.data % 16)

@@ -1,0 +1,220 @@
+"""The CUDA device: CuPy's arrays, current GPU and current stream, with our own kernels."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dualcast.devices.base import Device, Memory, Native, Shape, Sweep
+from dualcast.devices.cuda.geometry import spread
+from dualcast.devices.cuda.kernels import kernel_source, thread_limit
+from dualcast.devices.cuda.layout import THREADS, View, arrange, output_shapes
+from dualcast.devices.cuda.memory import Allocator, storage_of
+from dualcast.devices.cuda.nvrtc import CupyNvrtc
+from dualcast.devices.cuda.signature import Sizes, sizes_of
+from dualcast.devices.cuda.source import Source
+from dualcast.devices.cuda.sweeps import sweep_source
+from dualcast.devices.cuda.workspace import MOST_RESIDENT, Loaded, Workspace
+from dualcast.devices.events import emit
+from dualcast.scalar import ir
+from dualcast.scalar.dtypes import DType
+
+_MOST_PLANS = 512  # for one sweep
+_BLOCK = (THREADS, 1, 1)
+
+
+class _Plan(NamedTuple):
+    """All of a sweep's launch that stays the same while shapes and strides do."""
+
+    loaded: Loaded
+    grid: Shape
+    outputs: tuple[tuple[Shape, DType, int], ...]  # shape, storage and bytes
+    sizes: Sizes
+
+
+class _PerThread(threading.local):
+    workspace: Workspace | None = None
+
+
+class CudaDevice(Device):
+    name = "cuda"
+
+    def __init__(self) -> None:
+        self._cupy = cupy = _working_cupy()
+        try:
+            self._compiler = CupyNvrtc(cupy.cuda.nvrtc)
+        except RuntimeError as error:
+            raise RuntimeError(f"CuPy finds no NVRTC to compile with: {error}") from error
+        self._allocator = Allocator(cupy)
+        self._current_gpu = cupy.cuda.runtime.getDevice
+        self._current_stream = cupy.cuda.get_current_stream
+        self._thread = _PerThread()
+        self._plans: WeakKeyDictionary[Sweep, dict[Hashable, _Plan]] = WeakKeyDictionary()
+        self._variants: WeakKeyDictionary[Any, dict[Hashable, Loaded]] = WeakKeyDictionary()
+        # Never unloaded, since queued work may need them. Equal programs share one.
+        self._modules: dict[tuple[int, str], tuple[Any, int]] = {}
+
+    @property
+    def xp(self) -> Any:
+        return self._cupy
+
+    def empty(self, shape: Shape, dtype: DType, memory: Memory) -> Native:
+        native = self._allocator.array(shape, storage_of(dtype), memory)
+        emit("allocation", self.name, native.nbytes)
+        return native
+
+    def upload(self, host: np.ndarray[Any, Any], memory: Memory) -> Native:
+        native = self.empty(host.shape, host.dtype, memory)
+        self._allocator.fill(native, host)
+        return native
+
+    def download(self, native: Native, dtype: DType) -> np.ndarray[Any, Any]:
+        emit("host-transfer", self.name, native.nbytes)
+        with native.device:  # whose current stream has the work that made it
+            return native.get().view(dtype)
+
+    def memory_of(self, native: Native) -> Memory:
+        return self._allocator.kind_of(native)
+
+    def sweep(
+        self,
+        sweep: Sweep,
+        shape: Shape,
+        operands: Sequence[Any],
+        memory: Memory,
+        out: Native | None = None,
+    ) -> list[Native]:
+        workspace, ndarray = self._workspace(), self._cupy.ndarray
+        key: list[Any] = [workspace.gpu, shape]
+        values = []
+        for operand in operands if out is None else (*operands, out):
+            if isinstance(operand, ndarray):
+                data = operand.data
+                values.append(data.ptr)
+                key.append((operand.shape, operand.strides, data.ptr & 15, data.device_id))
+            else:
+                values.append(operand.tobytes())
+                key.append(None)
+        try:
+            loaded, grid, described, sizes = self._plans[sweep][tuple(key)]
+        except KeyError:
+            loaded, grid, described, sizes = self._plan(sweep, shape, operands, out, tuple(key))
+
+        outputs = [] if out is None else [out]
+        for extent, storage, size in described:
+            outputs.append(native := self._allocator.array(extent, storage, memory))
+            values.append(native.data.ptr)
+            emit("allocation", self.name, size)
+        counters, scratch = workspace.scratch(sizes.scratch) if sizes.scratch else (0, 0)
+        for output, offset, size in sizes.cleared:
+            workspace.clear(scratch + offset if output is None else outputs[output].data.ptr, size)
+        emit("launch", self.name, 0, loaded.source.name)
+        workspace.launch(loaded, grid, _BLOCK, (*values, counters, scratch, *sizes.values))
+        return outputs
+
+    def launch(
+        self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]
+    ) -> None:
+        workspace, ndarray = self._workspace(), self._cupy.ndarray
+        values = [
+            self._address(one, workspace.gpu) if isinstance(one, ndarray) else one.tobytes()
+            for one in arguments
+        ]
+        loaded = self._load(workspace.gpu, kernel, thread_limit(block), kernel_source)
+        emit("launch", self.name, 0, kernel.name)
+        if 0 not in grid:
+            workspace.launch(loaded, grid, block, values)
+
+    def _workspace(self) -> Workspace:
+        gpu, workspace = self._current_gpu(), self._thread.workspace
+        stream = self._current_stream(gpu)
+        if workspace is None or workspace.gpu != gpu:
+            self._cupy.cuda.runtime.memGetInfo()  # makes the GPU's context current on this thread
+        elif workspace.stream is stream:
+            return workspace
+        workspace = self._thread.workspace = Workspace(self._cupy, self._allocator, gpu, stream)
+        return workspace
+
+    def _address(self, native: Native, gpu: int) -> int:
+        """Refuses what would fault, after which the process could not use the GPU again."""
+        data = native.data
+        if data.device_id != gpu and native.size and self.memory_of(native) == "device":
+            raise ValueError(
+                f"an array is on GPU {data.device_id}, but CuPy's current device is GPU {gpu}; "
+                f"work on it inside `with cupy.cuda.Device({data.device_id}):`"
+            )
+        if data.ptr % native.itemsize:
+            raise ValueError(f"an array of {native.dtype} is not aligned to its elements; copy it")
+        return data.ptr
+
+    def _plan(
+        self, sweep: Sweep, shape: Shape, operands: Sequence[Any], out: Native, key: tuple[Any, ...]
+    ) -> _Plan:
+        gpu = key[0]
+
+        def view(operand: Any) -> View | None:
+            if not isinstance(operand, self._cupy.ndarray):
+                return None
+            return View(operand.shape, operand.strides, self._address(operand, gpu) % 16)
+
+        layout = arrange(sweep, shape, [view(operand) for operand in operands], view(out))
+        loaded = self._load(gpu, sweep, layout.form, sweep_source)
+        geometry = spread(layout, loaded.resident, bool(sweep.function.accumulators))
+        outputs = tuple(
+            (extent, storage_of(dtype), math.prod(extent) * dtype.itemsize)
+            for extent, dtype in zip(output_shapes(sweep, shape), sweep.dtypes, strict=True)
+            if out is None
+        )
+        plans = self._plans.setdefault(sweep, {})
+        if len(plans) >= _MOST_PLANS:
+            plans.clear()
+        plans[key] = plan = _Plan(
+            loaded, (*geometry.grid, 1), outputs, sizes_of(sweep, layout, geometry)
+        )
+        return plan
+
+    def _load(
+        self, gpu: int, program: Any, variant: Any, write: Callable[[Any, Any], Source]
+    ) -> Loaded:
+        variants = self._variants.setdefault(program, {})
+        if (gpu, variant) not in variants:
+            source = write(program, variant)
+            module = self._modules.get((gpu, source.label))
+            if module is None:
+                module = self._modules.setdefault((gpu, source.label), self._compile(gpu, source))
+            variants[gpu, variant] = Loaded(source, *module)
+        return variants[gpu, variant]
+
+    def _compile(self, gpu: int, source: Source) -> tuple[Any, int]:
+        cuda = self._cupy.cuda
+        emit("compilation", self.name, 0, source.label)
+        module = cuda.Module()
+        module.load(self._compiler.compile(source, int(cuda.Device(gpu).compute_capability)))
+        function = module.get_function(source.entry)
+        each = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, THREADS, 0)
+        count = cuda.runtime.deviceGetAttribute(cuda.runtime.cudaDevAttrMultiProcessorCount, gpu)
+        return function, min(max(1, each) * count, MOST_RESIDENT)
+
+
+def _working_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        if error.name == "cupy":
+            raise RuntimeError(
+                "CuPy is not installed: pip install cupy-cuda13x, or cupy-cuda12x for CUDA 12"
+            ) from error
+        cause = error.__cause__ or error
+        raise RuntimeError(f"CuPy is installed, but cannot be imported: {cause}") from error
+    runtime = cupy.cuda.runtime
+    try:
+        runtime.getDeviceCount()  # which raises where there is none
+    except runtime.CUDARuntimeError as error:
+        problem = "CUDA finds no usable GPU" if runtime.driverGetVersion() else "no NVIDIA driver"
+        raise RuntimeError(f"{problem} ({error})") from error
+    return cupy

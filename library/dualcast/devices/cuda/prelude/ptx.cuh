@@ -1,0 +1,31 @@
+// All the inline assembly: conversions between floats and the bits of half precision.
+namespace dc::ptx {
+
+__device__ inline float from_float16(unsigned short bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+}
+
+__device__ inline unsigned short to_float16(float x) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+
+__device__ inline unsigned short to_float16(double x) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x));
+  return bits;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define DC_HAS_BFLOAT16
+__device__ inline unsigned short to_bfloat16(float x) {
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+#endif
+
+}  // namespace dc::ptx
