@@ -58,6 +58,8 @@ class RuntimeSpec(_Model):
     # Set by code alone, never by the file.
     constraints: tuple[str, ...] = Field((), repr=False)  # bound a package without asking for it
     overrides: tuple[str, ...] = Field((), repr=False)  # replace what any package asks of it
+    folder: Path | None = Field(None, repr=False)  # where its cases run, if not the matrix's root
+    error: str | None = Field(None, repr=False)  # why it cannot be built, if already known
 
     @model_validator(mode="after")
     def _inherit_keeps_the_interpreter(self) -> RuntimeSpec:

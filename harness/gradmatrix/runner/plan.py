@@ -50,6 +50,8 @@ def make_plan(
     request: Request, name: str, no_gpu: str | None, start: Callable[[Job], Worker]
 ) -> Plan:
     """`no_gpu` is why no GPU is there, if none is. The caller closes what `start` gave."""
+    if error := request.matrix.runtimes[name].error:
+        return Plan(name, RuntimeRecord(error=redact(error)))
     try:
         if no_gpu and all(map(needs_gpu, request.axis(name, "devices"))):
             return _plan_without_building(request, name, no_gpu, start)
@@ -58,9 +60,9 @@ def make_plan(
         job = make_job(request, runtime)
         worker = start(job)
         record = worker.probe()
-        runtime.verify(record)
         causes = {device: redact(cause) for device, cause in record.unavailable.items()}
         record = replace(record, unavailable=causes, origins=runtime.origins)
+        runtime.verify(record)
         return Plan(name, record, tuple(request.choose(worker.collect(), record)), job)
     except UsageProblem as problem:
         raise UsageError(f"{request.matrix.path}: runtimes.{name}: {problem}") from None
@@ -73,7 +75,7 @@ def make_job(request: Request, runtime: Runtime) -> Job:
     return Job(
         runtime=runtime.name,
         python=str(runtime.python),
-        root=matrix.root,
+        root=spec.folder or matrix.root,
         cases=spec.cases,
         stacks=request.axis(runtime.name, "stacks"),
         devices=request.axis(runtime.name, "devices"),

@@ -41,11 +41,8 @@ class Request:
             mend = "name one with --runtime, or select less"
             raise UsageError(f"{self.matrix.path}: runtimes: none is selected; {mend}")
         for name in names:
-            read_recipe(self.matrix, name)
-            for path in self.matrix.spec(name).cases:
-                if not (self.matrix.root / path.partition("::")[0]).exists():
-                    mend = "a path starts from the matrix file's folder"
-                    raise UsageError(f"{self.matrix.path}: cases: {path} does not exist; {mend}")
+            if not self.matrix.runtimes[name].error:
+                self._check_paths(name)
 
     def choose(self, collected: Sequence[Cell], record: RuntimeRecord) -> list[Cell]:
         """The selected cells that are not excluded."""
@@ -67,6 +64,12 @@ class Request:
 
     def _wants(self, cell: Cell) -> bool:
         return self.selection.includes(cell) if self.exactly is None else cell in self.exactly
+
+    def _check_paths(self, runtime: str) -> None:
+        for path in read_recipe(self.matrix, runtime).spec.cases:
+            if not (self.matrix.root / path.partition("::")[0]).exists():
+                mend = "a path starts from the matrix file's folder"
+                raise UsageError(f"{self.matrix.path}: cases: {path} does not exist; {mend}")
 
     def _check_offered(self, axis: str, name: str, runtimes: list[str]) -> None:
         specs = {runtime: self.matrix.spec(runtime) for runtime in self.matrix.runtimes}

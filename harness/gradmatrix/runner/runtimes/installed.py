@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from gradmatrix.results import RuntimeRecord
 from gradmatrix.runner.credentials import without_credentials
 from gradmatrix.runner.runtimes.recipe import Recipe
 from gradmatrix.runner.runtimes.requirements import parse_requirement
@@ -84,9 +85,9 @@ def dependencies(
                 waiting += [pair for pair in more if pair not in waiting]
 
 
-def contradictions(recipe: Recipe, python: str, packages: Mapping[str, str]) -> Iterator[str]:
+def contradictions(recipe: Recipe, record: RuntimeRecord) -> Iterator[str]:
     """Each way in which the versions read inside a runtime break its pins or its lock."""
-    asked = recipe.python.rstrip("t")
+    python, asked = str(record.python), recipe.python.rstrip("t")
     if asked.startswith("3.") and not f"{python}.".startswith(f"{asked}."):
         yield f"Python {python} is installed, but {asked} is pinned"
     markers = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2])}
@@ -94,12 +95,14 @@ def contradictions(recipe: Recipe, python: str, packages: Mapping[str, str]) -> 
         canonicalize_name(wanted.name)
         for wanted in filter(None, map(parse_requirement, recipe.overrides))
     }
+    if recipe.overrides:  # one that is a path does not say its package's name
+        overridden.update(map(canonicalize_name, record.origins))
     for line in (*recipe.requirements, *recipe.constraints):
         wanted = parse_requirement(line)
         if wanted is None or (wanted.marker and not wanted.marker.evaluate(markers)):
             continue
         name = canonicalize_name(wanted.name)
-        version = packages.get(name)
+        version = record.packages.get(name)
         if name in overridden or (version is None and line not in recipe.requirements):
             continue
         if version is None or not wanted.specifier.contains(version, prereleases=True):

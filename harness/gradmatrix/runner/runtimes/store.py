@@ -74,9 +74,7 @@ class Runtime:
 
     def verify(self, record: RuntimeRecord) -> None:
         """Holds what was read inside the runtime to its pins. One that fails is built anew."""
-        if faults := list(
-            installed.contradictions(self.recipe, str(record.python), record.packages)
-        ):
+        if faults := list(installed.contradictions(self.recipe, record)):
             if self.folder:
                 (self.folder / "ready").unlink(missing_ok=True)
             raise BuildError("; ".join(faults))
