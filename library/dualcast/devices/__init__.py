@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from importlib import import_module
 
 from dualcast.devices.base import Device
@@ -13,15 +12,17 @@ _DEVICES = {
     "cpu-nvrtc": ("dualcast.devices.cuda.checked", "NvrtcCheckedDevice"),
     "cuda": ("dualcast.devices.cuda.device", "CudaDevice"),
 }
+OPENED: dict[str, Device] = {}
 
 
-@cache
 def get_device(name: str) -> Device:
     """A device's constructor raises RuntimeError, with the cause, where it cannot work."""
+    if name in OPENED:
+        return OPENED[name]
     if name not in _DEVICES:
         raise ValueError(f"there is no device {name!r}; choose from {', '.join(_DEVICES)}")
     module, constructor = _DEVICES[name]
-    return getattr(import_module(module), constructor)()
+    return OPENED.setdefault(name, getattr(import_module(module), constructor)())
 
 
 def why_unavailable(device: str) -> str | None:
