@@ -153,10 +153,14 @@ def _signature(symptom: Symptom) -> Hashable:
         return symptom.kind, symptom.site or function
     if _is_mismatch(symptom) or symptom.kind in ("crash", "timeout"):
         return symptom.kind, function
-    wording = _VARYING.sub("#", brief(symptom.message))
     # One failed assertion reads much like another, so its line tells them apart.
     vague = symptom.pattern in ("AssertionError", "Failed")
-    return symptom.kind, symptom.pattern, wording, (symptom.site or function) if vague else None
+    line = (symptom.site or function) if vague else None
+    return symptom.kind, symptom.pattern, wording(symptom.message), line
+
+
+def wording(message: str) -> str:
+    return _VARYING.sub("#", brief(message))
 
 
 def _title(symptoms: list[Symptom]) -> str:

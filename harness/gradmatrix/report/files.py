@@ -8,10 +8,12 @@ from gradmatrix.regression.records import Review
 from gradmatrix.report.junit import render_junit
 from gradmatrix.report.markdown import render_markdown
 from gradmatrix.report.overview import Overview
-from gradmatrix.runner.files import write_atomically
+from gradmatrix.report.page import render_page
+from gradmatrix.runner import write_atomically
 
 
 def write_reports(review: Review, out: Path) -> None:
     overview = Overview(review)
+    write_atomically(out / "index.html", render_page(overview))
     write_atomically(out / "junit.xml", render_junit(overview))
     write_atomically(out / "summary.md", render_markdown(overview))

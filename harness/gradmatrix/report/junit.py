@@ -22,8 +22,8 @@ def render_junit(overview: Overview) -> str:
         suites["gradmatrix"].append(test)
     for result in overview.run.results:
         suites[result.cell.runtime].append(_result(overview, result))
-    for change in overview.comparison.failures:
-        if change.after is None:
+    for change in overview.absences:
+        if change.fails:
             test = _test(change.cell)
             _fail(test, [absent(change)], overview.run.matrix)
             suites[change.cell.runtime].append(test)

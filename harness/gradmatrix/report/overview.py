@@ -42,6 +42,7 @@ class Overview:
         self.run = review.run
         self.comparison = review.comparison
         self.counts = Counter(result.status for result in review.run.results)
+        self.judged = sum(self.counts[status] for status in STATUSES if status in JUDGED)
 
     @cached_property
     def causes(self) -> list[Cause]:
@@ -52,11 +53,17 @@ class Overview:
         return {change.cell: change for change in self.comparison.changes}
 
     @property
+    def absences(self) -> list[Change]:
+        """The cells of the baseline that have no result in this run."""
+        ran = {result.cell for result in self.run.results}
+        return [change for change in self.comparison.changes if change.cell not in ran]
+
+    @property
     def tone(self) -> Status:
         """The status whose mark and colour suit the whole run."""
         if self.review.exit_status:
             return "fail"
-        return "pass" if self.run.complete and JUDGED & self.counts.keys() else "inconclusive"
+        return "pass" if self.run.complete and self.judged else "inconclusive"
 
     @property
     def headline(self) -> str:
@@ -68,7 +75,7 @@ class Overview:
             parts.append(counted(len(failures) - lost, noun))
         if lost:
             parts.append(f"{counted(lost, 'result')} no longer checked")
-        if not parts and not JUDGED & self.counts.keys():
+        if not parts and not self.judged:
             parts.append("nothing was checked")
         verdict = ", ".join(parts)
         if not self.run.complete or self.run.problems:
@@ -118,13 +125,7 @@ class Overview:
 
     @property
     def stale(self) -> list[str]:
-        return [
-            brief(
-                f"Entry {entry.number} of known ({entry.case}) no longer fails on "
-                f"{listed(entry.runtimes)}: {entry.reason}"
-            )
-            for entry in self.review.stale
-        ]
+        return [brief(f"Known, but no longer fails: {entry}") for entry in self.run.stale_known]
 
     @cached_property
     def rows(self) -> dict[tuple[str, str, str], Row]:
