@@ -9,7 +9,7 @@ from dataclasses import asdict
 from gradmatrix.cli import options
 from gradmatrix.cli.searching import print_skipped, tell
 from gradmatrix.regression.bounds import Survey, survey_bounds
-from gradmatrix.report.text import visible
+from gradmatrix.report.text import counted, visible
 
 FORMAT = 1
 
@@ -37,5 +37,7 @@ def _print(survey: Survey) -> None:
         print_skipped(bound.skipped)
     if survey.together:
         print(f"These releases fail together: {visible(survey.together)}")
-    verdict = "The bounds hold" if survey.is_sound else "The bounds do not hold"
-    print(f"{verdict}, judged against runtime {survey.runtime}.")
+    if survey.failing:
+        failing = counted(survey.failing, "result")
+        print(f"Not counted against older releases: {failing} failing on {survey.runtime} too.")
+    print("The bounds hold for the releases tried." if survey.is_sound else "The bounds need work.")

@@ -111,7 +111,10 @@ def _failing_since(
 
 
 def _summary_from_json(data: Mapping[str, Any]) -> Summary:
-    selection = {k: tuple(v) if isinstance(v, list) else v for k, v in data["selection"].items()}
+    selection: dict[str, Any] = {
+        axis: tuple(names) if isinstance(names, list) else names
+        for axis, names in data["selection"].items()
+    }
     packages = {
         runtime: tuple(PackageChange(**change) for change in changes)
         for runtime, changes in data["packages"].items()

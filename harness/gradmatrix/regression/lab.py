@@ -30,20 +30,15 @@ def scratch_folder(matrix: Matrix) -> Iterator[Path]:
     with FileLock(home / ".lock"):
         for abandoned in home.glob("trial-*"):
             with suppress(Timeout), FileLock(abandoned / ".lock", timeout=0):
-                _remove(matrix, abandoned)
+                shutil.rmtree(abandoned, ignore_errors=True)
         folder = Path(tempfile.mkdtemp(prefix="trial-", dir=home))
         in_use = FileLock(folder / ".lock")
         in_use.acquire()
     try:
         yield folder
     finally:
-        _remove(matrix, folder)
+        shutil.rmtree(folder, ignore_errors=True)
         in_use.release()
-
-
-def _remove(matrix: Matrix, folder: Path) -> None:
-    remove_runtime(matrix, folder.name)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 class Lab:
@@ -58,7 +53,7 @@ class Lab:
     ) -> None:
         """The first home lends every trial its settings. `execute` runs one runtime's cases."""
         self.builds = 0
-        self._matrix = matrix
+        self._matrix = matrix.model_copy(update={"scratch": scratch})
         self._execute = execute
         self._scratch = scratch
         self._recipes = {name: read_recipe(matrix, name) for name in homes}

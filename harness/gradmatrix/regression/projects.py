@@ -14,8 +14,8 @@ def own_projects(matrix: Matrix) -> list[Path]:
     named = [
         (matrix.root / place).resolve() for place in places if "/" in place or place in (".", "..")
     ]
-    return list(dict.fromkeys(filter(_is_project, named))) or [*filter(_is_project, [matrix.root])]
+    return list(dict.fromkeys(filter(is_project, named))) or [*filter(is_project, [matrix.root])]
 
 
-def _is_project(folder: Path) -> bool:
+def is_project(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py"))

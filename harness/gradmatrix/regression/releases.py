@@ -51,7 +51,7 @@ def list_releases(package: str, indexes: Iterable[str], links: Iterable[str]) ->
 
 def _releases(package: str, files: Iterable[_File]) -> list[Release]:
     by_version = defaultdict(list)
-    pythons = defaultdict(set)
+    pythons: defaultdict[Version, set[str]] = defaultdict(set)
     for file in files:
         try:
             if file.name.endswith(".whl"):

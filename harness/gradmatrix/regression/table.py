@@ -55,8 +55,8 @@ def _axes_to_json(axes: tuple[Names, ...]) -> dict[str, Any]:
 
 
 def _names(row: Mapping[str, Any], axis: str) -> list[Any]:
-    given = row[axis] if axis in ("case", "runtime") else row.get(axis)
+    given, optional = row.get(axis), axis not in ("case", "runtime")
     names = given if isinstance(given, list) else [given]
-    if not all(name is None or isinstance(name, str) for name in names):
+    if not all(isinstance(name, str) or (name is None and optional) for name in names):
         raise ValueError(f"{axis!r} must be a name or a list of names, not {given!r}")
     return names

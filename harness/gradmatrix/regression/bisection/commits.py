@@ -35,7 +35,7 @@ class Repository:
         return f"{package} @ git+{self._folder.as_uri()}@{commit}{within}"
 
     def commit_of(self, package: str, trial: Trial) -> str | None:
-        """The commit that was installed, else the release's tag, else the one that set its version."""
+        """The commit that was installed, or the release's tag, or the one that set its version."""
         version = trial.versions[package]
         installed = re.findall(r"git\+.*@([0-9a-f]{40})", trial.pins[package])
         for name in [*installed, *self._tags(package, Version(version))]:

@@ -74,10 +74,8 @@ def follow(
             low, high = clear, failing
         else:
             label, trial = stop_at(low)
-            note = (
-                f"{label} {'has ' * (see(low) == 'alike')}{symptom.describe(trial)}, which may hide "
-                f"it; {stop_at(clear).label} is clear of it."
-            )
+            hides = f"{label} {symptom.describe(trial)}, which may hide it"
+            note = f"{hides}; {stop_at(clear).label} is clear of it."
     skipped = tuple(
         Skipped(labels[index], symptom.describe(trial))
         for index, trial in sorted(trials.items())

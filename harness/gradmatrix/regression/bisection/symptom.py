@@ -36,7 +36,7 @@ class Symptom:
         return "drift" if self.finding.kind == "drift" else "regression" if self.appears else "fix"
 
     def has_changed(self, trial: Trial) -> bool | None:
-        """Whether the trial is like the end that the search goes to; None if that cannot be told."""
+        """Whether the trial is like the end that the search goes to; None if it cannot show."""
         sighting = self.see(trial)
         return None if sighting in ("hidden", "unusable") else (sighting != "clear") == self.appears
 
@@ -70,8 +70,8 @@ class Symptom:
         if sighting == "hidden":
             said = [f"{found.kind}: {found.message}" for found in result.findings if found.failing]
             return f"fails another way ({one_line(said[0] if said else result.reason or '')})"
-        kind = self.finding.kind
-        return {"same": kind, "alike": f"another {kind}", "clear": f"no {kind}"}[sighting]
+        which = {"same": "the", "alike": "another", "clear": "no"}[sighting]
+        return f"has {which} {self.finding.kind}"
 
     def _is_hidden(self, result: Result) -> bool:
         if self.finding.kind == "drift" or result.status == "inconclusive":

@@ -14,17 +14,15 @@ from packaging.version import Version
 
 from gradmatrix.config import Matrix, UsageError
 from gradmatrix.regression.bounds import declared
-from gradmatrix.regression.companions import companions, try_release
-from gradmatrix.regression.comparison import UNJUDGED
+from gradmatrix.regression.bounds.judging import mended, shortfall
+from gradmatrix.regression.companions import try_release
 from gradmatrix.regression.lab import Lab, scratch_folder
-from gradmatrix.regression.marks import counted, mark_of, unseen
 from gradmatrix.regression.records import Skipped
 from gradmatrix.regression.releases import Release
 from gradmatrix.regression.search import find_edge
-from gradmatrix.regression.trials import Trial, Wish, import_failure, one_line, pinned_version
+from gradmatrix.regression.trials import Trial, Wish, pinned_version
 from gradmatrix.results import Run, Selection
 from gradmatrix.runner import BuildError, run_matrix
-from gradmatrix.runner.request import is_whole_file
 
 _OLDEST_NUMPY = Version("1.23")  # that cases run on
 
@@ -48,6 +46,7 @@ class Bound:
 @dataclass(frozen=True)
 class Survey:
     runtime: str  # whose outcome the others are held to
+    failing: int  # results that fail there already, and so vouch for no release
     bounds: tuple[Bound, ...]
     together: str | None  # how the oldest passing releases fail when installed at once
     builds: int
@@ -70,46 +69,43 @@ def survey_bounds(matrix: Matrix, selection: Selection, tell: Callable[[str], No
         lab = Lab(matrix, list(pythons), execute, scratch)
         lab.remember(reference)
         reference = _with_all(lab, reference, requirements)
-        if not any(result.status == "pass" for result in reference.results):
-            raise BuildError(f"no case passes on {home}, so no bound can be tested")
         limits = tuple(map(declared.as_constraint, requirements))
         surveyor = _Surveyor(lab, reference, pythons, limits, tell)
         bounds = tuple(filter(None, map(surveyor.bound, requirements)))
-        return Survey(home, bounds, surveyor.together(bounds), lab.builds)
+        failing = sum(result.status == "fail" for result in reference.results)
+        survey = Survey(home, failing, bounds, surveyor.together(bounds), lab.builds)
+    if survey.is_sound and not any(result.status == "pass" for result in reference.results):
+        raise BuildError(f"no case passes on {home}, so nothing vouches for the bounds")
+    return survey
 
 
 def _reference_runtime(matrix: Matrix, selection: Selection) -> str:
-    """The one that was named, or else the last that is built from the newest releases it may have."""
+    """The one that was named, or else the last of those most likely to hold new releases."""
     if len(selection.runtimes) > 1:
         raise UsageError("--runtime: name one, whose outcome older releases are held to")
 
     def fitness(name: str) -> tuple[bool, ...]:
-        spec = matrix.runtimes[name]
+        spec = matrix.spec(name)
         is_pinned = spec.lock or any(re.search("==|<", line) for line in spec.packages)
         return spec.default, not spec.inherit, spec.resolution == "highest", not is_pinned
 
-    return (
-        selection.runtimes[0]
-        if selection.runtimes
-        else max(reversed(list(matrix.runtimes)), key=fitness)
-    )
+    return max(selection.runtimes or list(matrix.runtimes)[::-1], key=fitness)
 
 
 def _pythons(matrix: Matrix, reference: Trial) -> dict[str, str]:
     """A runtime for each Python of the matrix: an old release may have no wheel for a new one."""
-    minor = ".".join(reference.versions["python"].split(".")[:2])
-    homes = {minor: reference.home}
-    for name, spec in matrix.runtimes.items():
-        if not matrix.runtimes[reference.home].inherit and re.fullmatch(
-            r"3\.[\d.]+", spec.python or ""
-        ):
-            homes.setdefault(".".join(str(spec.python).split(".")[:2]), name)
+    inherits = matrix.runtimes[reference.home].inherit
+    others = {} if inherits else {name: spec.python for name, spec in matrix.runtimes.items()}
+    homes: dict[str, str] = {}
+    for name, python in [(reference.home, reference.versions["python"]), *others.items()]:
+        if minor := re.match(r"3\.\d+", python or ""):
+            homes.setdefault(minor[0], name)
     return {name: python for python, name in homes.items()}
 
 
 def _with_all(lab: Lab, reference: Trial, requirements: Sequence[Requirement]) -> Trial:
     """The reference, with whatever it lacks of the requirements."""
-    unmet = {
+    unmet: dict[str, str] = {
         name: str(one)
         for one in requirements
         if declared.applies(one, reference.versions["python"])
@@ -141,15 +137,7 @@ class _Surveyor:
         def trial(index: int) -> Trial:
             if index == len(releases):
                 return self.reference
-            found = try_release(
-                self.lab,
-                package,
-                releases[index],
-                [self.reference],
-                homes,
-                self._settles,
-                self.limits,
-            )
+            found = self._try(package, releases[index], homes)
             self.tell(f"{package} {versions[index]}: {self._failure(found) or 'passes'}")
             if found.error:
                 skipped.append(Skipped(versions[index], str(found.obstacle())))
@@ -159,11 +147,10 @@ class _Surveyor:
             return None if trial(index).error else not self._failure(trial(index))
 
         oldest = 0 if passes(0) else find_edge(len(versions), passes)[1]
-        faults = tuple(self._faults(requirement, versions, trial(0), trial(oldest), oldest))
+        faults = self._faults(requirement, package, (versions[0], trial(0)), trial(oldest))
         skipped.sort(key=lambda one: Version(one.version))
-        return Bound(
-            package, str(requirement), versions[0], versions[oldest], faults, tuple(skipped)
-        )
+        ends = versions[0], versions[oldest]
+        return Bound(package, str(requirement), *ends, tuple(faults), tuple(skipped))
 
     def together(self, bounds: Sequence[Bound]) -> str | None:
         """Releases that cannot be installed at once are no fault: nobody can have them so."""
@@ -171,16 +158,11 @@ class _Surveyor:
         older = [name for name, pin in fixed.items() if pin != self.reference.pins[name]]
         if len(older) < 2:
             return None
-        failure = None
-        lead = next((name for name in older if companions(name, [self.reference])), older[0])
+        lead = older[0]
         release = next(r for r in self.lab.releases(lead) if f"{lead}=={r.version}" == fixed[lead])
-        limits = (*self.limits, *fixed.values())
-        homes = list(self.pythons)
-        found = try_release(self.lab, lead, release, [self.reference], homes, self._settles, limits)
-        if not found.error:
-            failure = self._failure(found)
-            self.tell(f"all at their oldest: {failure or 'passes'}")
-        return failure
+        found = self._try(lead, release, list(self.pythons), *fixed.values())
+        self.tell(f"all at their oldest: {self._failure(found) or 'passes'}")
+        return None if found.error else self._failure(found)
 
     def _older(
         self, package: str, requirement: Requirement, current: Version, homes: list[str]
@@ -205,53 +187,27 @@ class _Surveyor:
         return usable, skipped
 
     def _faults(
-        self,
-        requirement: Requirement,
-        versions: list[str],
-        lowest: Trial,
-        oldest: Trial,
-        index: int,
+        self, requirement: Requirement, package: str, lowest: tuple[str, Trial], oldest: Trial
     ) -> Iterator[Fault]:
-        mend = f"declare {requirement.name}>={versions[index]}"
+        version, newest = oldest.versions[package], self.reference.versions[package]
+        mend = f"declare {requirement.name}>={version}"
         if not declared.has_lower_bound(requirement):
             yield Fault("missing-lower-bound", f"no lower bound; {mend}")
-        elif index:
-            failure = f"the lower bound fails: {versions[0]}: {self._failure(lowest)}"
-            yield Fault("failing-lower-bound", f"{failure}; {mend}")
-        passing = {
-            result.cell[:1] + result.cell[2:]
-            for result in oldest.results
-            if result.status == "pass"
-        }
-        broken = [
-            result.cell.case
-            for result in self.reference.results
-            if result.status == "fail" and result.cell[:1] + result.cell[2:] in passing
-        ]
-        if broken and not declared.has_upper_bound(requirement):
-            message = f"{broken[0]} passes with {versions[index]} and fails with {versions[-1]}"
-            yield Fault("missing-upper-bound", f"no upper bound, and {message}")
+        elif failure := self._failure(lowest[1]):
+            message = f"the lower bound fails with {lowest[0]} ({failure}); {mend}"
+            yield Fault("failing-lower-bound", message)
+        if not declared.has_upper_bound(requirement) and (case := mended(oldest, self.reference)):
+            message = f"no upper bound, and {case} passes with {version} but fails with {newest}"
+            yield Fault("missing-upper-bound", message)
 
-    def _settles(self, trial: Trial) -> bool:
-        """An error may come from a newer neighbour, so then other neighbours are tried."""
-        raised = any(f.kind == "error" for result in trial.results for f in result.findings)
-        return not self._failure(trial) or not (trial.error or raised)
+    def _try(self, package: str, release: Release, homes: list[str], *pins: str) -> Trial:
+        def settles(trial: Trial) -> bool:
+            """An error may come from a newer neighbour, so then other neighbours are tried."""
+            raised = any(f.kind == "error" for result in trial.results for f in result.findings)
+            return not self._failure(trial) or not (trial.error or raised)
+
+        limits = (*self.limits, *pins)
+        return try_release(self.lab, package, release, [self.reference], homes, settles, limits)
 
     def _failure(self, trial: Trial) -> str | None:
-        """The first thing that the trial does worse than the reference."""
-        if trial.error:
-            return trial.obstacle()
-        known = {result.cell: result for result in self.reference.results}
-        for result in trial.results:
-            usual = known.get(result.cell._replace(runtime=self.reference.home))
-            if usual is None:
-                if is_whole_file(result.cell):
-                    return import_failure(result)
-                continue
-            marks = {mark_of(found): found for found in counted(result) if found.failing}
-            if new := unseen(marks, map(mark_of, usual.findings)):
-                found = next(found for mark, found in marks.items() if mark in new)
-                return f"{found.kind} in {result.cell.case}: {one_line(found.message)}"
-            if usual.status == "pass" and result.status in UNJUDGED:
-                return f"{result.cell.case} is {result.status}: {one_line(result.reason or '')}"
-        return None
+        return shortfall(trial, self.reference)
