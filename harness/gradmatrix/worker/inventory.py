@@ -12,6 +12,7 @@ import pytest
 from _pytest.config import ConftestImportFailure
 
 from gradmatrix.results import Cell, Finding, Result, result_from_json
+from gradmatrix.worker.axes import Axes
 from gradmatrix.worker.collection import case_of_item, name_of
 from gradmatrix.worker.outcome import skip_reason
 from gradmatrix.worker.plugin import cells_of
@@ -38,6 +39,13 @@ class Inventory:
             for path, root in zip(self.job.cases, self._roots, strict=True)
             if not any(root.is_relative_to(shunned.resolve()) for shunned in self._shunned)
         ]
+
+    def axes(self) -> Axes:
+        job = self.job
+        return Axes(job.runtime, job.stacks, job.devices, job.eltypes, job.variants)
+
+    def conclude(self, result: Result) -> Result:
+        return result  # the runner applies `known` and `allow`
 
     def is_case_file(self, path: Path) -> bool:
         return any(path.resolve().is_relative_to(root) for root in self._roots)

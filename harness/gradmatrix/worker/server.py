@@ -19,7 +19,7 @@ from _pytest.runner import runtestprotocol
 
 from gradmatrix.results import Cell, Finding, Result, Status, to_json
 from gradmatrix.worker import driver, plugin, stacks
-from gradmatrix.worker.axes import Axes, attempt
+from gradmatrix.worker.axes import attempt
 from gradmatrix.worker.collection import case_of_item
 from gradmatrix.worker.inventory import Inventory
 from gradmatrix.worker.outcome import Outcome
@@ -53,7 +53,7 @@ class Server:
 
     def __init__(self, job: Job, channel: Channel, inventory: Inventory) -> None:
         self.job, self.channel, self.inventory = job, channel, inventory
-        self.axes = Axes(job.runtime, job.stacks, job.devices, job.eltypes, job.variants)
+        self.axes = inventory.axes()
         self.log = os.dup(1)
         self.served = False
         self.imported: list[str] = []
@@ -62,8 +62,7 @@ class Server:
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
         # A project's -x and -n are for its own runs.
         vars(config.option).update(maxfail=0, numprocesses=0, dist="no", tx=[], looponfail=False)
-        settings = plugin.Settings(lambda: self.axes, self.inventory.is_case_file, in_worker=True)
-        config.stash[plugin.SETTINGS] = settings
+        config.stash[plugin.HOST] = self.inventory
         yield
 
     @pytest.hookimpl(tryfirst=True)

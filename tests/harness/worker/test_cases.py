@@ -161,13 +161,28 @@ def test_fallbacks_reach_results_from_cases_and_from_ordinary_tests(tmp_path):
     assert "reverse" in results["test_checks_a_walk"].checked
 
 
-def test_plain_pytest_has_an_item_for_each_cell_and_imports_only_case_files(tmp_path):
-    write(tmp_path, CASES | {"cases/script.py": "raise SystemExit"})
-    command = [sys.executable, "-m", "pytest", "-p", "gradmatrix.worker.plugin", "cases"]
-    command += ["--gm-stack=numpy", "--gm-stack=autograd", "--gm-eltype=float64"]
+def plain_pytest(root, files, *flags):
+    write(root, CASES | files)
+    command = [sys.executable, "-m", "pytest", "-p", "gradmatrix.pytest_plugin", "cases", *flags]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    return subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout
 
-    assert "FAILED cases/many.py::wrong[numpy-cpu-float64-eager]" in done.stdout
-    assert "gradient-mismatch" in done.stdout
-    assert "1 failed, 5 passed, 1 xfailed" in done.stdout
+
+def test_plain_pytest_has_an_item_for_each_cell_and_imports_only_case_files(tmp_path):
+    flags = ["--gm-stack=numpy", "--gm-stack=autograd", "--gm-eltype=float64"]
+    output = plain_pytest(tmp_path, {"cases/script.py": "raise SystemExit"}, *flags)
+
+    assert "FAILED cases/many.py::wrong[numpy-cpu-float64-eager]" in output
+    assert "gradient-mismatch" in output
+    assert "1 failed, 5 passed, 2 skipped, 1 xfailed" in output
+
+
+def test_plain_pytest_follows_the_matrix_file(tmp_path):
+    matrix = """
+        stacks: [numpy]
+        eltypes: [float64]
+        runtimes: {here: {inherit: true}}
+        known: [{case: wrong, when: numpy>1, reason: a planted fault}]
+    """
+
+    assert "2 passed, 4 skipped, 2 xfailed" in plain_pytest(tmp_path, {"matrix.yaml": matrix})

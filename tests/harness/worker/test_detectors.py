@@ -207,6 +207,13 @@ def test_ordinary_torch_training_raises_no_alarm():
 
 
 @pytest.mark.peers
+def test_what_jax_reads_in_order_to_compile_is_no_transfer():
+    jax = pytest.importorskip("jax")
+
+    assert observe(load("jax"), lambda xp, x: jax.jit(lambda y: x * y)(x)) == []
+
+
+@pytest.mark.peers
 def test_watching_leaves_the_libraries_as_they_were():
     torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
     owners = [torch.Tensor, type(jax.numpy.ones(1)), jax.core.Tracer]

@@ -111,7 +111,7 @@ def test_a_torch_function_may_overwrite_its_input():
 
 
 def test_public_names_resolve_and_cost_nothing_until_used():
-    script = "import sys, gradmatrix.worker.plugin; sys.exit('numpy' in sys.modules)"
+    script = "import sys, gradmatrix.pytest_plugin; sys.exit('numpy' in sys.modules)"
     subprocess.run(
         [sys.executable, "-c", f"import sys; sys.path = {sys.path}; {script}"], check=True
     )

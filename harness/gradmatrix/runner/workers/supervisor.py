@@ -135,7 +135,7 @@ class Worker:
         if self._closed:
             raise WorkerError("the worker was closed")
         process.send("job", [vars(replace(self.job, env={})), self._casualties, process.scratch])
-        word, data = "", None
+        word, data = "", ""
         try:
             while word not in ("ready", "refused"):
                 word, data = process.receive(self._patience)

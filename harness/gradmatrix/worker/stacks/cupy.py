@@ -12,7 +12,7 @@ import numpy as np
 from gradmatrix.worker.stacks.base import Array
 from gradmatrix.worker.stacks.numpy import NumPy
 from gradmatrix.worker.watch.patches import overheard
-from gradmatrix.worker.watch.tally import Element, Tally
+from gradmatrix.worker.watch.tally import Tally, element_at
 
 
 class CuPy(NumPy):
@@ -46,9 +46,8 @@ class CuPy(NumPy):
         """The driver sees no copy in a loop over `x[i]` that reads nothing back, but this does."""
 
         def on_index(result: object, array: Array, index: Any, *_: object) -> None:
-            parts = index if isinstance(index, tuple) else (index,)
-            if len(parts) == array.ndim and all(isinstance(i, (int, np.integer)) for i in parts):
-                tally.touch(array.itemsize, Element(array.shape, parts))
+            if element := element_at(array, index):
+                tally.touch(array.itemsize, element)
 
         def on_get(result: object, array: Array, *_: object) -> None:
             tally.used("cuda")

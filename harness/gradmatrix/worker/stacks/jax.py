@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from typing import Any
 
 import jax
@@ -14,10 +15,10 @@ import numpy as np
 from jax._src.array import ArrayImpl
 from jax._src.numpy.array_methods import _IndexUpdateRef
 
-from gradmatrix.worker.sites import is_inside
+from gradmatrix.worker.sites import is_inside, is_users
 from gradmatrix.worker.stacks.base import Array, Flat, Pullback, Stack, inexact, listed, numpy_dtype
 from gradmatrix.worker.watch.patches import overheard, replaced
-from gradmatrix.worker.watch.tally import Element, Tally
+from gradmatrix.worker.watch.tally import Tally, element_at, frames
 
 _enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
@@ -100,7 +101,11 @@ class _Watcher:
 
     def reading(self, fetch: Callable[[Array], np.ndarray]) -> Callable[[Array], np.ndarray]:
         def read(array: Array) -> np.ndarray:
-            self._read(array)
+            # JAX's interpreters read constants to compile them, for whichever test comes first.
+            files = (frame.f_code.co_filename for frame in frames())
+            inside = takewhile(lambda file: not is_users(file), files)
+            if not any("/interpreters/" in file for file in inside):
+                self._read(array)
             return fetch(array)
 
         return read
@@ -114,12 +119,9 @@ class _Watcher:
         return lambda array: walk(array, iterate(array))
 
     def on_index(self, result: Array, array: Array, index: Any) -> None:
-        parts = index if isinstance(index, tuple) else (index,)
         # Under jit the loop is compiled, and nothing is walked when it runs.
-        if len(parts) == array.ndim and self._stands_for_gpu(_concrete(result)):
-            position = tuple(map(_position, parts))
-            if None not in position:
-                self.tally.touch(array.dtype.itemsize, Element(array.shape, position))
+        if self._stands_for_gpu(_concrete(result)) and (element := element_at(array, index)):
+            self.tally.touch(array.dtype.itemsize, element)
 
     def on_update(self, result: Array, reference: Any, *_: object) -> None:
         self.on_index(result, reference.array, reference.index)
@@ -146,13 +148,6 @@ def _concrete(array: Array) -> Array:
     while isinstance(array, jax.core.Tracer) and hasattr(array, "primal"):
         array = array.primal
     return array
-
-
-def _position(part: Any) -> Hashable:
-    """Which element one part of an index picks, or None if it picks several."""
-    if isinstance(part, ArrayImpl):
-        return memoryview(jax.device_get(part)).tobytes() if part.ndim == 0 else None
-    return int(part) if isinstance(part, (int, np.integer)) else None
 
 
 def _conjugates(arrays: Sequence[Array]) -> list[Array]:

@@ -26,6 +26,7 @@ _NOTABLE = {
     *("select", "slice", "unbind"),
     *("_local_scalar_dense", "item", "is_nonzero", "equal", "allclose", "_to_copy", "copy_"),
 }
+_CHECKERS = re.compile(r"/torch/(testing/|autograd/gradcheck)")
 _RELAYS = re.compile(
     r"/worker/(stacks|watch)/|/torch/(_compile|_dynamo/eval_frame|utils/_device)\.py"
 )
@@ -141,6 +142,7 @@ class Torch(Stack):
             overheard(torch.Tensor, "numpy", watcher.on_export),
             watcher,
         ):
+            _hide_from_compiler(torch.Tensor.tolist, _Watcher.__torch_dispatch__)
             yield
 
 
@@ -209,8 +211,18 @@ class _Watcher(TorchDispatchMode):
         self._unless_on_host(self.tally.read, size, _element(tensor))
 
     def _unless_on_host(self, report: Callable[..., None], *details: Any) -> None:
-        if not any(_is_host_code(frame.f_code) for frame in frames()):
+        checking = _CHECKERS.search(_caller().f_code.co_filename)
+        if not checking and not any(_is_host_code(frame.f_code) for frame in frames()):
             report(*details, phase="backward" if torch._C._current_graph_task_id() >= 0 else None)
+
+
+def _hide_from_compiler(*functions: Any) -> None:
+    """Keep torch.compile from compiling the detector. `torch.compiler.disable` takes seconds."""
+    dynamo = torch._C._dynamo.eval_frame
+    if hasattr(dynamo, "_FrameAction"):
+        never = dynamo._FrameExecStrategy(dynamo._FrameAction.SKIP, dynamo._FrameAction.SKIP)
+        for function in functions:
+            dynamo.set_code_exec_strategy(function.__code__, never)
 
 
 def _element(tensor: Array) -> Element | None:

@@ -8,8 +8,9 @@ import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from numbers import Integral
 from types import FrameType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gradmatrix.results import Finding
 from gradmatrix.worker.sites import PLUMBING, PYTEST, is_inside, is_users
@@ -31,7 +32,14 @@ class Element(NamedTuple):
     """An array is known only by its size, since `x = x.at[i].set(v)` makes a new one each time."""
 
     array: Hashable
-    index: Hashable
+    position: Hashable
+
+
+def element_at(array: Any, index: Any) -> Element | None:
+    """The element that `array[index]` is, if the index is an integer for each axis."""
+    parts = index if isinstance(index, tuple) else (index,)
+    single = len(parts) == array.ndim and all(isinstance(part, Integral) for part in parts)
+    return Element(array.shape, parts) if single else None
 
 
 @dataclass
@@ -53,15 +61,15 @@ class Scope:
 class _Instruction:
     count: int = 0
     bytes: int = 0
-    indices: dict[Hashable, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
+    positions: dict[Hashable, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
     walks: bool = False
 
     def add(self, size: int, element: Element | None) -> None:
         self.count += 1
         self.bytes += size
         if element is not None and not self.walks:
-            self.indices[element.array].add(element.index)
-            self.walks = len(self.indices[element.array]) >= WALK
+            self.positions[element.array].add(element.position)
+            self.walks = len(self.positions[element.array]) >= WALK
 
 
 _Line = dict[tuple[bool, Hashable], _Instruction]  # by whether it reads, and by its call path
