@@ -1,1 +1,67 @@
-"""`@kernel`: arguments, intrinsics and launch."""
+"""@kernel: arguments, intrinsics and launch."""
+
+from dualcast.kernel.definition import kernel
+from dualcast.kernel.intrinsics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+    barrier,
+    block_dim,
+    block_idx,
+    global_idx,
+    grid_dim,
+    local_array,
+    shared_array,
+    shuffle,
+    shuffle_down,
+    shuffle_up,
+    shuffle_xor,
+    thread_idx,
+    vote_all,
+    vote_any,
+    vote_ballot,
+)
+from dualcast.kernel.streams import random_stream
+from dualcast.scalar.frontend.capture import Ref
+from dualcast.scalar.frontend.errors import CompileError
+from dualcast.scalar.frontend.ranks import Matrix, Scalar, VecOrMat, Vector, overload
+
+__all__ = [
+    "CompileError",
+    "Matrix",
+    "Ref",
+    "Scalar",
+    "VecOrMat",
+    "Vector",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xor",
+    "barrier",
+    "block_dim",
+    "block_idx",
+    "global_idx",
+    "grid_dim",
+    "kernel",
+    "local_array",
+    "overload",
+    "random_stream",
+    "shared_array",
+    "shuffle",
+    "shuffle_down",
+    "shuffle_up",
+    "shuffle_xor",
+    "thread_idx",
+    "vote_all",
+    "vote_any",
+    "vote_ballot",
+]

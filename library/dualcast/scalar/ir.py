@@ -21,7 +21,8 @@ that is never half precision (but for `where`), or one of these:
                    condition              gives bool, bool and uint32
     print          values...              `text` has a {} for each, and doubles other braces
     assert         condition, values...   fails with `text`, filled in as for `print`
-    check_index    index, size            0 <= index < size; only the CPU device looks
+    check          condition, values...   as `assert`, but only the CPU device looks
+    check_index    index, size            checks that 0 <= index < size
 """
 
 from __future__ import annotations
@@ -143,7 +144,7 @@ _EFFECTS = ("store", "accumulate", "atomic_", "barrier", "shuffle", "vote_", "pr
 
 def has_effect(step: Step) -> bool:
     """Whether a step must run even if nothing reads its target."""
-    return step.op.startswith(_EFFECTS) or step.op == "check_index"
+    return step.op.startswith(_EFFECTS) or step.op.startswith("check")
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:

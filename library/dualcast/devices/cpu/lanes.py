@@ -51,7 +51,11 @@ class Lanes:
     def allocate(self, buffer: ir.Buffer) -> Any:
         return Local(buffer, self.shape)
 
-    def check_step(self, step: ir.Step, mask: Mask, index: Any, size: Any) -> None:
+    def check_step(self, step: ir.Step, mask: Mask, *args: Any) -> None:
+        if step.op == "check":
+            self.assert_step(step, mask, *args)
+            return
+        index, size = args
         inside = (index >= 0) & (index < size)
         self.require(step, mask, inside, "index {} is out of bounds for size {}", index, size)
 
