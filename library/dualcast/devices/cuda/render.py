@@ -149,7 +149,7 @@ class Renderer:
         self._taken: Counter[str] = Counter()
         self._uses = Counter(function.results)
         for statement in ir.walk(function.body):
-            if not (isinstance(statement, ir.Step) and statement.op == "check_index"):
+            if not (isinstance(statement, ir.Step) and statement.op.startswith("check")):
                 self._uses.update(ir.operands_of(statement))
         self._pending: dict[ir.Var, str] = {}  # expressions to write where they are used
 
@@ -222,7 +222,7 @@ class Renderer:
         self.code(f"const {c_type(var.dtype)} {self.name(var)} = {expression};")
 
     def _step(self, step: ir.Step) -> None:
-        if step.op == "check_index":
+        if step.op.startswith("check"):
             return
         target, expression = step.target, self._expression(step)
         if target is None or target.mutable or ir.has_effect(step):
