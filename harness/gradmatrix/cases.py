@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-ELTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+from gradmatrix.results import ELTYPES
+
 EXACT_ELTYPES = ("bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 MODES = ("reverse", "forward")
 _RELATIVE_ELTYPES = ("same", "real", "complex", "other")
@@ -29,6 +30,7 @@ class Input:
     eltype: str | None = None  # None is "same", except that integers and bools stay as they are
     grad: bool | None = None  # None is on, except for integers and bools
     python: bool = False  # a Python number instead of an array
+    name: str | None = None  # in findings; by default, that of the function's parameter
 
     def __post_init__(self) -> None:
         if self.eltype is not None:
@@ -180,6 +182,7 @@ def case(
             function, portable=portable, fixtures=fixtures, **options | place | {"name": title}
         )
         function.gradmatrix_case = made  # type: ignore[attr-defined]
+        _register(made)
         return function
 
     return mark
@@ -209,6 +212,15 @@ def leaves(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, .
             yield from leaves(item, (*path, key))
     else:
         yield path, tree
+
+
+def _register(made: Case) -> None:
+    """List the case in the module being imported, so that those made in a loop are all found."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    if frame:
+        frame.f_globals.setdefault("__gradmatrix_cases__", []).append(made)
 
 
 def _fixtures(function: Callable[..., Any], title: str, given: int) -> tuple[str, ...]:

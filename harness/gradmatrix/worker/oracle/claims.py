@@ -1,0 +1,207 @@
+"""What a mode of differentiation claims at a point, and cheap ways to confirm most of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gradmatrix.worker.oracle.differences import SAFETY, Probe, Surface, norm, reach, unit
+from gradmatrix.worker.oracle.layout import signed
+from gradmatrix.worker.oracle.precision import Precision, largest
+
+Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]
+STEP = 2.0**-14
+_MOST_PROBES = 150
+
+
+class Claims:
+    """A vector of slopes. Entry k says that along `line(k)` the function has this slope."""
+
+    def __init__(
+        self,
+        derivative: Derivative,
+        surface: Surface,
+        tangent: np.ndarray,
+        cotangent: np.ndarray,
+        precision: Precision,
+    ) -> None:
+        self.derivative, self.surface, self.precision = derivative, surface, precision
+        self.tangent, self.cotangent = tangent, cotangent
+        self.weights = self._weights()
+        self.values = self.at(surface.x)
+        self.allowance = precision.allowance(self.values)
+        self.bounds = np.full(self.values.shape, np.inf)  # on the error of each, so far
+        self.rng = np.random.default_rng(1)
+
+    def at(self, x: np.ndarray) -> np.ndarray:
+        return self.derivative(x, self.weights)
+
+    def near(self, x: np.ndarray) -> Claims:
+        surface = self.surface.at(x)
+        return type(self)(self.derivative, surface, self.tangent, self.cotangent, self.precision)
+
+    def unconfirmed(self, group: np.ndarray) -> np.ndarray:
+        return group[~(self.bounds[group] <= self.allowance[group])]
+
+    def _tighten(self, group: np.ndarray | slice, miss: np.ndarray, error: np.ndarray) -> None:
+        """Close agreement is no accident, so it counts however large the probe's own error."""
+        bounds = 2 * miss + np.where(2 * miss <= self.allowance[group], 0.0, SAFETY * error)
+        self.bounds[group] = np.fmin(self.bounds[group], bounds)
+
+    def _weights(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def judged(self) -> np.ndarray:
+        """The entries that differences can speak of."""
+        raise NotImplementedError
+
+    def line(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The direction and the weights of the outputs that give the sum of these entries."""
+        raise NotImplementedError
+
+    def sift(self, group: np.ndarray) -> np.ndarray:
+        """The entries of the group that a few probes could not confirm."""
+        raise NotImplementedError
+
+    def suspects(self, group: np.ndarray) -> Iterator[int]:
+        """Single entries of a sifted group, as long as the caller goes on."""
+        raise NotImplementedError
+
+
+class _Residual(NamedTuple):
+    miss: float  # the slope less the claimed one
+    gap: float
+    error: float
+    rounding: float
+
+    @property
+    def size(self) -> float:
+        return abs(self.miss) + abs(self.gap)
+
+
+class Reverse(Claims):
+    """A gradient. One probe along a joint direction confirms every entry that stands out of it."""
+
+    probes = 0
+    _lead: tuple[np.ndarray, float, _Residual] | None = None  # the last sift's clearest miss
+
+    def _weights(self) -> np.ndarray:
+        return np.where(self.surface.finite, self.cotangent, 0.0)
+
+    def judged(self) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self.surface.x))
+
+    def line(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        direction = np.zeros(self.values.shape)
+        direction[entries] = unit(self.surface.x[entries])
+        return direction, self.weights / direction[entries[0]]
+
+    def sift(self, group: np.ndarray) -> np.ndarray:
+        while len(group) and len(left := self._sift_once(group)) < len(group):
+            group = left
+        return group
+
+    def suspects(self, group: np.ndarray) -> Iterator[int]:
+        pending = [group]
+        while pending and self.probes < _MOST_PROBES:
+            group = self.sift(pending.pop())
+            if len(group) == 1:
+                yield int(group[0])
+            elif len(group):
+                inside = self._window(group)
+                pending += [group[~inside], group[inside]]
+
+    def _sift_once(self, group: np.ndarray) -> np.ndarray:
+        x, errors, settled = self.surface.x[group], [], True
+        wide = self.tangent[group]
+        fine = signed(self.rng, len(x)) * np.where(x == 0, 2.0**-10, np.minimum(np.abs(x), 1.0))
+        self._lead = None
+        for direction, step in ((wide, STEP), (fine, STEP), (wide, 2.0**-7), (fine, 2.0**-24)):
+            found = self._residual(group, direction, step)
+            scale = np.abs(direction)
+            self._tighten(group, (found.size + found.rounding) / scale, found.error / scale)
+            left = self.unconfirmed(group)
+            if len(left) <= 0.9 * len(group):
+                return left
+            if found.size > SAFETY * (found.error + found.rounding):
+                settled = False
+                if self._lead is None and abs(found.miss) > 100 * (found.error + found.rounding):
+                    self._lead = direction, step, found
+            if self._lead and errors:
+                break
+            errors.append(found)
+        return group[:0] if settled and self._is_noise(group, errors) else group
+
+    def _is_noise(self, group: np.ndarray, found: list[_Residual]) -> bool:
+        """Whether the probes, which all agree with the claims, are as good as any could be."""
+        if largest(self.bounds[group]) <= 1e-4 * largest(self.values):
+            return bool(np.isfinite(self.bounds[group]).all())
+        return found[0].error <= 30 * found[0].rounding or found[2].error * 8 < found[0].error
+
+    def _residual(self, group: np.ndarray, direction: np.ndarray, step: float) -> _Residual:
+        self.probes += 1
+        whole = np.zeros(self.values.shape)
+        whole[group] = direction
+        probe, weights = self.surface.probe(whole, step), self.weights
+        claims = self.values[group]
+        # A claim that no output responds to may be hidden by the rounding of any of them.
+        hiding = probe.changed if probe.changed.any() or not claims.any() else slice(None)
+        return _Residual(
+            miss=float(weights @ probe.slope - claims @ direction),
+            gap=float(weights @ probe.gap),
+            error=abs(float(weights @ probe.error)),
+            rounding=norm((weights * probe.rounding)[hiding]),
+        )
+
+    def _window(self, group: np.ndarray) -> np.ndarray:
+        """Where to look first. If one entry is wrong, a ramp over the direction points at it."""
+        places = np.arange(len(group))
+        if self._lead is None:
+            return places < len(group) // 2
+        direction, step, plain = self._lead
+        ramped = self._residual(group, direction * (1 + places / len(group)), step)
+        centre = np.clip(np.nan_to_num(ramped.miss / plain.miss - 1), 0, 1) * len(group)
+        doubt = np.nan_to_num(4 * (ramped.error + ramped.rounding) / abs(plain.miss))
+        half = min(doubt, 1 / 16) * len(group)
+        return np.abs(places - min(round(centre), len(group) - 1)) <= half
+
+
+class Forward(Claims):
+    """The tangents of the outputs. One probe speaks of each of them on its own."""
+
+    def _weights(self) -> np.ndarray:
+        return self.tangent
+
+    def judged(self) -> np.ndarray:
+        return np.flatnonzero(self.surface.finite)
+
+    def line(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.zeros(self.values.shape)
+        weights[entries] = 1.0
+        return self.tangent, weights
+
+    def sift(self, group: np.ndarray) -> np.ndarray:
+        steps = [STEP, 2.0**-7, 2.0**-24]
+        scale = reach(self.surface.x, self.tangent)
+        if scale < 2.0**-7:
+            steps += list(np.geomspace(2.0**-30, scale * STEP, min(12, int(-np.log2(scale) / 7))))
+            steps[-1] = scale * STEP
+        quiet = np.zeros(self.values.shape, bool)
+        for step in steps:
+            if len(group):
+                quiet |= self._agrees(self.surface.probe(self.tangent, step), step)
+                group = self.unconfirmed(group)
+        return group[~quiet[group]]
+
+    def suspects(self, group: np.ndarray) -> Iterator[int]:
+        yield from map(int, group[np.argsort(-self.bounds[group])])
+
+    def _agrees(self, probe: Probe, step: float) -> np.ndarray:
+        """Tighten the bounds, and say which claims lie within the noise of a wide probe."""
+        miss = np.abs(probe.slope - self.values) + np.abs(probe.gap)
+        rounding = probe.rounding * (probe.changed | (self.values != 0))
+        error = np.abs(probe.error)
+        self._tighten(slice(None), miss + rounding, error)
+        return (miss <= SAFETY * probe.rounding) & (error <= 30 * probe.rounding) & (step > STEP)

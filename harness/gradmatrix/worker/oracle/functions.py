@@ -1,0 +1,279 @@
+"""A case as a function from one real vector to another, evaluated by a stack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradmatrix.cases import Case, leaves, parameters, takes_xp
+from gradmatrix.worker.oracle.inputs import Inputs
+from gradmatrix.worker.oracle.layout import Layout, Path, Slot, rebuilt, select, spelled
+from gradmatrix.worker.oracle.precision import is_complex, is_floating, widened
+from gradmatrix.worker.stacks.base import Array, Flat, Stack
+
+Watch = Callable[[Any], AbstractContextManager[object]]
+_REMEMBERED_SIZE = 4096  # checks share evaluations, where that costs little memory
+
+
+class Outputs(NamedTuple):
+    slots: list[Slot]
+    arrays: list[np.ndarray]
+
+
+class WrongShape(Exception):
+    def __init__(self, slot: Slot, shape: tuple[int, ...]) -> None:
+        super().__init__(f"the derivative for {slot.name} has shape {shape}, not {slot.shape}")
+        self.slot, self.shape = slot, shape
+
+
+class Function:
+    """Each evaluation gets fresh inputs, cotangents and a fresh graph."""
+
+    def __init__(
+        self,
+        code: Callable[..., Any],
+        case: Case,
+        inputs: Inputs,
+        stack: Stack,
+        device: str,
+        *,
+        double: bool,
+        jit: bool = False,
+        xp: Any = None,
+    ) -> None:
+        self.case, self.stack, self.device = case, stack, device
+        self.double, self.jit = double, jit
+        self.point = inputs.point
+        self.code = self._bound(code, xp or stack.xp)
+        self.rule = case.vjp if code is case.function else None
+        self.constants = [(self._own(slot), values) for slot, values in inputs.constants]
+        self.inputs = Layout(self._own(slot, varying=True) for slot in inputs.layout.slots)
+        self.gradient_eltypes: list[str] = []  # of the latest gradient
+        self._memory: dict[tuple[Any, ...], Any] = {}
+
+    @cached_property
+    def first(self) -> Outputs:
+        return self.evaluate(self.point)
+
+    @cached_property
+    def outputs(self) -> Layout:
+        """The floating-point outputs."""
+        return Layout(slot for slot in self.first.slots if is_floating(slot.eltype))
+
+    def evaluate(self, x: np.ndarray, watch: Watch = nullcontext) -> Outputs:
+        with self.stack.using(self.device):
+            arguments = self._natives(_inexact(self.inputs), x) + self._constants()
+            with watch("forward"):
+                tree = self._call(*arguments)
+            found = _arrays(tree)
+            arrays = [self._host(array) for _, array in found]
+        slots = [
+            Slot(spelled("output", path), path, host.shape, self._eltype(array))
+            for (path, array), host in zip(found, arrays, strict=True)
+        ]
+        return Outputs(slots, arrays)
+
+    def results(self, x: np.ndarray) -> Outputs:
+        return self.first if x is self.point else self._remembered(self.evaluate, x)
+
+    def value(self, x: np.ndarray, like: Layout) -> np.ndarray:
+        """The outputs that `like` holds, by their positions among all the outputs."""
+        slots, arrays = self.results(x)
+        pairs = zip(self.first.slots, arrays, strict=True)
+        if len(like.slots) < len(slots):
+            arrays = [array for slot, array in pairs if is_floating(slot.eltype)]
+        return like.pack(arrays)
+
+    def reverse(self, x: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+        return self._remembered(self.pull_back, x, cotangent)
+
+    def forward(self, x: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+        return self._remembered(self.push_forward, x, tangent)
+
+    def pull_back(
+        self, x: np.ndarray, cotangent: np.ndarray, watch: Watch = nullcontext
+    ) -> np.ndarray:
+        with self.stack.using(self.device):
+            primals, flat = self._natives(self.inputs, x), self.flat()
+            with watch("forward"):
+                if self.rule:
+                    outputs, pullback = flat(*primals), self._by_hand(x)
+                else:
+                    outputs, pullback = self.stack.vjp(flat, primals)
+            cotangents = [
+                self._native(slot._replace(eltype=self._eltype(output)), values)
+                for slot, output, values in zip(
+                    self.outputs.slots, outputs, self.outputs.unpack(cotangent), strict=True
+                )
+            ]
+            with watch("backward"):
+                gradients = pullback(cotangents)
+            self.gradient_eltypes = [self._eltype(gradient) for gradient in gradients]
+            return self._packed(self.inputs, gradients)
+
+    def push_forward(self, x: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+        with self.stack.using(self.device):
+            primals = self._natives(self.inputs, x)
+            tangents = self._natives(_inexact(self.inputs), tangent)
+            return self._packed(self.outputs, self.stack.jvp(self.flat(), primals, tangents)[1])
+
+    def flat(self) -> Flat:
+        """The function for one evaluation, from native arrays to its floating-point outputs."""
+        constants = self._constants()
+        wanted = [is_floating(slot.eltype) for slot in self.first.slots]
+
+        def call(*primals: Array) -> list[Array]:
+            found = _arrays(self._call(*primals, *constants))
+            return [array for (_, array), keep in zip(found, wanted, strict=True) if keep]
+
+        return call
+
+    @cached_property
+    def _call(self) -> Callable[..., Any]:
+        def call(*arrays: Array) -> Any:
+            return self.code(*self._arguments(arrays))
+
+        return self.stack.jit(call) if self.jit else call
+
+    def _arguments(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
+        """Python numbers that take no gradient are put in here, so that `jit` sees them as such."""
+        slots = [*self.inputs.slots, *(slot for slot, _ in self.constants if not slot.python)]
+        given = {slot.path: array for slot, array in zip(slots, arrays, strict=True)}
+        return rebuilt(self.case.inputs, given | self._numbers)
+
+    @cached_property
+    def _numbers(self) -> dict[Path, Any]:
+        return {slot.path: values.item() for slot, values in self.constants if slot.python}
+
+    def _by_hand(self, x: np.ndarray) -> Callable[[Sequence[Array]], list[Array]]:
+        assert self.rule
+        rule = self._bound(self.rule, self.stack.xp)
+        structure = self._structure
+
+        def pullback(cotangents: Sequence[Array]) -> list[Array]:
+            given = dict(zip((slot.path for slot in self.outputs.slots), cotangents, strict=True))
+            result = rule(rebuilt(structure, given), *arguments)
+            return _by_input(result, self.case.inputs, self.inputs.slots)
+
+        arguments = self._arguments(self._natives(self.inputs, x) + self._constants())
+        return pullback
+
+    @cached_property
+    def _structure(self) -> Any:
+        """The containers that the outputs come in, with None for each output."""
+        tree = self._call(*self._natives(_inexact(self.inputs), self.point), *self._constants())
+        return rebuilt(tree, {path: None for path, _ in leaves(tree)})
+
+    def _bound(self, code: Callable[..., Any], xp: Any) -> Callable[..., Any]:
+        given = self.case.arguments
+        names = [one.name for one in parameters(code)] if given else []
+        fixtures = {name: given[name] for name in names if name in given}
+        return partial(code, *[xp] * takes_xp(code), **fixtures)
+
+    def _own(self, slot: Slot, varying: bool = False) -> Slot:
+        if self.double and (varying or is_floating(slot.eltype)):
+            return slot._replace(eltype=widened(slot.eltype))
+        return slot
+
+    def _constants(self) -> list[Array]:
+        return [self._native(slot, values) for slot, values in self.constants if not slot.python]
+
+    def _natives(self, layout: Layout, vector: np.ndarray) -> list[Array]:
+        return list(map(self._native, layout.slots, layout.unpack(vector)))
+
+    def _native(self, slot: Slot, values: np.ndarray) -> Array:
+        if slot.python:
+            return values.item() if is_floating(slot.eltype) else int(values)
+        if is_complex(slot.eltype) or values.dtype.kind != "c":
+            return self.stack.from_numpy(values, slot.eltype, self.device)
+        return self.stack.from_numpy(values.real, slot.eltype, self.device)
+
+    def _host(self, array: Array) -> np.ndarray:
+        host = self.stack.to_numpy(array)
+        if host.dtype.kind not in "biufc":
+            raise TypeError(f"a result must be an array or a number, not {type(array).__name__}")
+        return host
+
+    def _eltype(self, array: Array) -> str:
+        is_native = self.stack.is_array(array)
+        return self.stack.eltype_of(array) if is_native else np.asarray(array).dtype.name
+
+    def _packed(self, layout: Layout, natives: Sequence[Array]) -> np.ndarray:
+        arrays = [self._host(native) for native in natives]
+        for slot, array in zip(layout.slots, arrays, strict=True):
+            if array.shape != slot.shape:
+                raise WrongShape(slot, array.shape)
+        return layout.pack(arrays)
+
+    def _remembered(self, method: Callable[..., Any], *vectors: np.ndarray) -> Any:
+        if self.inputs.size + self.outputs.size > _REMEMBERED_SIZE:
+            return method(*vectors)
+        key = (method.__name__, *(vector.tobytes() for vector in vectors))
+        if key not in self._memory:
+            self._memory[key] = method(*vectors)
+        return self._memory[key]
+
+
+class Gradient(Function):
+    """A function's gradient, as a function of its inputs and cotangent."""
+
+    def __init__(self, base: Function, cotangent: np.ndarray) -> None:
+        self.base, self.stack, self.device, self.rule = base, base.stack, base.device, None
+        self.point = np.concatenate([base.point, cotangent])
+        weights = (one._replace(name=f"the cotangent of {one.name}") for one in base.outputs.slots)
+        self.inputs = Layout([*base.inputs.slots, *weights])
+        self.outputs = Layout(
+            slot._replace(name=f"the gradient for {slot.name}", python=False)
+            for slot in _inexact(base.inputs).slots
+        )
+        self._memory = {}
+
+    def evaluate(self, x: np.ndarray, watch: Watch = nullcontext) -> Outputs:
+        gradient = self.base.reverse(*np.split(x, [self.base.inputs.size]))
+        return Outputs(list(self.outputs.slots), self.outputs.unpack(gradient))
+
+    def flat(self) -> Flat:
+        count, flat = len(self.base.inputs.slots), self.base.flat()
+        return lambda *arrays: self.stack.vjp(flat, arrays[:count])[1](arrays[count:])
+
+
+def _inexact(layout: Layout) -> Layout:
+    """Integers that take a gradient are floats wherever the stack is not differentiating."""
+    if all(is_floating(slot.eltype) for slot in layout.slots):
+        return layout
+    return Layout(
+        slot if is_floating(slot.eltype) else slot._replace(eltype="float64")
+        for slot in layout.slots
+    )
+
+
+def _arrays(tree: Any) -> list[tuple[Path, Array]]:
+    """The outputs, in an order that `jit`, which may sort a dict, does not change."""
+    found = [pair for pair in leaves(tree) if not isinstance(pair[1], (str, type(None)))]
+    if len(found) > 1:
+        found.sort(
+            key=lambda pair: [(0, k) if isinstance(k, Number) else (1, str(k)) for k in pair[0]]
+        )
+    return found
+
+
+def _by_input(result: Any, inputs: tuple[Any, ...], slots: Sequence[Slot]) -> list[Array]:
+    """What a hand-written rule returned: an entry for each input, or each that takes a gradient."""
+    positions = list(dict.fromkeys(slot.path[0] for slot in slots))
+    is_listed = isinstance(result, (tuple, list))
+    if len(positions) == 1 and not (is_listed and len(result) in (1, len(inputs))):
+        result = [result]
+    elif not is_listed or len(result) not in (len(inputs), len(positions)):
+        raise ValueError(f"vjp must return a gradient for each of the {len(inputs)} inputs")
+    if len(result) != len(inputs):
+        result = dict(zip(positions, result, strict=True))
+    gradients = [select(result, slot.path, "what vjp returned") for slot in slots]
+    return [
+        np.zeros(slot.shape, widened(slot.eltype)) if gradient is None else gradient
+        for slot, gradient in zip(slots, gradients, strict=True)
+    ]

@@ -1,0 +1,97 @@
+"""`gm.check_gradient`: the oracle inside an ordinary test."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from gradmatrix.cases import Case, Input, leaves, takes_xp
+from gradmatrix.worker import stacks
+from gradmatrix.worker.oracle.layout import rebuilt
+from gradmatrix.worker.oracle.precision import is_floating
+from gradmatrix.worker.oracle.verdict import Verdict, judge
+from gradmatrix.worker.stacks.base import Array, Module, Stack
+from gradmatrix.worker.watch import note, unwatched, watch
+
+
+class CheckFailed(AssertionError):
+    def __init__(self, verdict: Verdict) -> None:
+        failing = (finding for finding in verdict.findings if finding.failing)
+        super().__init__("\n".join(f"{one.kind}: {one.message}" for one in failing))
+        self.verdict = verdict
+
+
+def check_gradient(function: Callable[..., Any], *inputs: Any, **options: Any) -> Verdict:
+    """Judge `function` at these native arrays, with the options of `gm.case`.
+
+    It raises an AssertionError on a failure, and warns if nothing could be decided.
+    The parameters of a `torch.nn.Module` are checked too, by name.
+    """
+    __tracebackhide__ = True
+    caller = sys._getframe(1)
+    place = {"file": caller.f_code.co_filename, "line": caller.f_lineno}
+    with unwatched():
+        stack = _stack_of(inputs, options.get("stacks"))
+        case, arrays = _case(function, inputs, stack, {"name": "check_gradient"} | options | place)
+        if not (stack.modes or case.vjp or case.order == 0):
+            raise TypeError(f"{stack.name} has no autodiff: give `vjp`, or name one in `stacks`")
+        devices = [stack.device_of(array) for array in arrays]
+        device = next((one for one in devices if one != "cpu"), "cpu")
+        label = next(filter(is_floating, map(stack.eltype_of, arrays)), "float64")
+        verdict = judge(case, stack, device, label, watch=watch)
+    note(verdict)
+    if verdict.status == "fail":
+        raise CheckFailed(verdict)
+    if verdict.status != "pass":
+        warnings.warn(f"check_gradient: {verdict.status}: {verdict.reason}", stacklevel=2)
+    return verdict
+
+
+def _stack_of(inputs: tuple[Any, ...], named: Any) -> Stack:
+    names = [named] if isinstance(named, str) else list(named or ())
+    if len(names) == 1:
+        return stacks.load(names[0])
+    owners = [owner for _, leaf in leaves(inputs) if (owner := stacks.owner(leaf))]
+    if not owners:
+        raise TypeError("check_gradient needs an array among its inputs, or stacks=[name]")
+    return max(owners, key=lambda owner: owner.name != "numpy")
+
+
+def _case(
+    function: Callable[..., Any], inputs: tuple[Any, ...], stack: Stack, options: dict[str, Any]
+) -> tuple[Case, list[Array]]:
+    arrays = {path: leaf for path, leaf in leaves(inputs) if stack.is_array(leaf)}
+    # Where some tensors ask for a gradient, the others are data.
+    choosy = any(getattr(array, "requires_grad", False) for array in arrays.values())
+    specs = {
+        path: _spec(stack, array, grad=None if not choosy else array.requires_grad)
+        for path, array in arrays.items()
+    }
+    inputs, found = rebuilt(inputs, specs), list(arrays.values())
+    module = stack.take_apart(function)
+    if module is None:
+        return Case(function, inputs, portable=takes_xp(function), **options), found
+    state = {
+        name: _spec(stack, array, grad=name in module.parameters, name=name)
+        for name, array in {**module.parameters, **module.buffers}.items()
+    }
+    if reference := options.get("reference"):
+        twin = stack.take_apart(reference)
+        if twin is None:
+            raise TypeError("the reference of a module must be a module with the same parameters")
+        options["reference"] = _with_state(twin)
+    if options.get("gradient") is not None:
+        options["gradient"] = [*options["gradient"], None]
+    found += module.parameters.values()
+    return Case(_with_state(module), (*inputs, state), **options), found
+
+
+def _with_state(module: Module) -> Callable[..., Any]:
+    return lambda *arguments: module.call(arguments[-1], *arguments[:-1])
+
+
+def _spec(stack: Stack, array: Array, grad: bool | None, name: str | None = None) -> Input:
+    values = stack.to_numpy(array)
+    return Input(lambda rng, eltype: values, stack.eltype_of(array), grad, name=name)

@@ -1,0 +1,252 @@
+"""The cell's own result against the double-precision one.
+
+Rounding errors change from one representable point to the next, and faults do not. So an element
+that strays past the plain allowance is measured at neighbours, where the two can be told apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import cycle, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from gradmatrix.worker.oracle.layout import Layout, moved
+from gradmatrix.worker.oracle.precision import (
+    DOUBLE,
+    SINGLE,
+    Precision,
+    largest,
+    sensitivity,
+    shortened,
+    typical,
+)
+
+Evaluate = Callable[[np.ndarray], np.ndarray]
+_FAR = 2.0**-5
+_LARGE = 50_000
+
+
+class Differs(Exception):
+    def __init__(
+        self, entry: int, actual: np.ndarray, expected: np.ndarray, arithmetic: str | None = None
+    ) -> None:
+        self.entry, self.actual, self.expected = entry, actual, expected
+        self.arithmetic = arithmetic  # the coarser arithmetic that reproduces the result
+
+
+class Agreement(NamedTuple):
+    sensitivity: float | None
+    error: float  # the largest that was seen
+    doubt: str | None = None
+
+
+class Comparison:
+    """Two functions of a point, which holds the inputs and then any cotangent or tangent."""
+
+    def __init__(
+        self,
+        actual: Evaluate,
+        expected: Evaluate,
+        point: np.ndarray,
+        layout: Layout,
+        precision: Precision,
+        inputs: int,
+    ) -> None:
+        self.actual, self.expected, self.point, self.layout = actual, expected, point, layout
+        self.precision, self.inputs = precision, inputs
+        self.got, self.want = actual(point), expected(point)
+        self.error = self.got - self.want
+        self.miss = np.abs(self.error)
+        self.allowance = precision.allowance(self.want)
+        self.doubt: str | None = None
+
+    def run(self, exact: np.ndarray | None = None, may_overflow: bool = True) -> Agreement:
+        """Raises `Differs`. For a value, `exact` marks the integers; a derivative has None."""
+        if exact is not None:
+            self.allowance[exact] = 0
+        within = self.miss <= self.allowance
+        if not (within & np.isfinite(self.miss)).all():
+            self.rng = np.random.default_rng(2)
+            self._explain(np.flatnonzero(~self._needs_no_reason(within, exact)), may_overflow)
+        found = sensitivity(np.fmax(self.allowance, self.miss), self.want)
+        return Agreement(found, largest(self.miss), self.doubt)
+
+    def _needs_no_reason(self, within: np.ndarray, exact: np.ndarray | None) -> np.ndarray:
+        got, want = self.got, self.want
+        lost = ~np.isfinite(got)
+        overflows = np.abs(want) * (1 + self.precision.tolerance) > self.precision.largest
+        if exact is None:  # differences have had their say on a derivative that is not finite
+            return within | overflows | ~np.isfinite(want)
+        if got.dtype.kind == "c" or want.dtype.kind == "c":  # libraries mix inf and NaN freely
+            same = lost & (overflows | ~np.isfinite(want))
+        else:
+            same = (overflows & (got == np.sign(want) * np.inf)) | (np.isnan(got) & np.isnan(want))
+        return (within & np.isfinite(self.miss)) | same
+
+    def _explain(self, suspects: np.ndarray, may_overflow: bool) -> None:
+        if not len(suspects):
+            return
+        self._check_bias()
+        left = self._not_noise(suspects)
+        if len(left):
+            left = self._not_sensitive(left)
+        if len(left):
+            left = self._not_range(left, may_overflow)
+        if len(left):
+            badness = np.nan_to_num(self.miss[left] / self.allowance[left], nan=np.inf)
+            raise Differs(int(left[np.argmax(badness)]), self.got, self.want)
+        self._check_arithmetic()
+        allowance = np.fmax(self.allowance, self.miss)
+        is_zero = largest(self.want) <= 1e-4 * largest(allowance)
+        if (sensitivity(allowance, self.want) or 0) > 0.5 and not is_zero:
+            self.doubt = self.doubt or "rounding in this eltype is as large as the result"
+
+    def _shifts(self, radius: float) -> np.ndarray:
+        return self.rng.uniform(-radius, radius, len(self.point))
+
+    def _both(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        point = self.layout.rounded(point)
+        return self._safely(self.actual, point), self._safely(self.expected, point)
+
+    def _safely(self, function: Evaluate, point: np.ndarray) -> np.ndarray:
+        try:
+            return function(point).reshape(self.want.shape)
+        except Exception:  # outside the function's domain
+            return np.full(self.want.shape, np.nan)
+
+    def _neighbours(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Near ones keep the point's conditioning, and far ones stir coarser roundings."""
+        near = min(_FAR, max(2.0**-20, 256 * self.precision.eps))
+        for radius in cycle((near, _FAR)):
+            yield self._both(self.point * (1 + self._shifts(radius)))
+
+    def _check_bias(self) -> None:
+        """A common factor shows in the median, even where it hides in each element's noise."""
+        size = np.abs(self.want)
+        live = np.flatnonzero((size > 64 * self.precision.tiny) & np.isfinite(self.miss))
+        if not len(live):
+            return
+        larger = live[size[live] >= np.median(size[live])]
+        ratios = [(self.error[larger] / self.want[larger]).real]
+        floor = self.precision.tolerance
+        if not floor < abs(np.median(ratios)) < np.inf:
+            return
+        for got, want in islice(self._neighbours(), 2 if len(larger) > 100 else 10):
+            ratios.append((got[larger] / want[larger]).real - 1)
+        pooled = np.concatenate(ratios)
+        pooled = pooled[np.isfinite(pooled)]
+        bias = np.median(pooled)
+        spread = np.median(np.abs(pooled - bias))
+        is_dropped = abs(bias + 1) < 0.01  # saturation does that too
+        if len(pooled) < 6 or abs(bias) < max(floor, 5 * spread) or is_dropped:
+            return
+        nudged = self._safely(self.expected, self.point * (1 + self._shifts(self.precision.eps)))
+        if abs(bias) > 4 * np.median(np.abs(nudged[larger] / self.want[larger] - 1)):
+            nearest = larger[np.argmin(np.abs(ratios[0] - bias))]
+            raise Differs(int(nearest), self.got, self.want)
+
+    def _not_noise(self, left: np.ndarray) -> np.ndarray:
+        """A neighbour's error is noise as far as it is not the same offset or the same factor."""
+        noise = np.zeros(self.miss.shape)
+        most = 12 if len(self.point) > _LARGE else 36
+        for count, (got, want) in enumerate(islice(self._neighbours(), most), start=1):
+            here, there = self.error[left], got[left] - want[left]
+            scaled = here * want[left] / self.want[left]
+            seen = np.fmin.reduce(np.abs([there, there - here, there - scaled]))
+            noise[left] = np.fmax(noise[left], np.where(np.isfinite(seen), seen, 0))
+            allowed = self.allowance[left] + (2 if count <= 6 else 4) * noise[left]
+            cleared = self.miss[left] <= allowed
+            self.allowance[left[cleared]] = allowed[cleared]
+            left = left[~cleared]
+            if count >= 4 and not (self.miss[left] < 30 * noise[left]).any():
+                break
+            if not len(left):
+                break
+        self.allowance[left] += 4 * noise[left]
+        return left
+
+    def _not_sensitive(self, left: np.ndarray) -> np.ndarray:
+        """Rounding inside acts like a nudge to the inputs, and may pick another branch."""
+        radius = self.precision.eps * (4 if self.precision.eps > SINGLE.eps else 64)
+        samples = [self.want[left]]
+        for count in range(2 if len(self.point) > _LARGE else 16):
+            shifts = self._shifts(radius)
+            for point in (moved(self.point, shifts), moved(self.point, -shifts)):
+                samples.append(self._safely(self.expected, point)[left])
+            cleared = self._is_among(self.got[left], np.array(samples), self.allowance[left])
+            if cleared.all() and count:
+                break
+        spread = np.fmax.reduce(np.abs(np.array(samples) - self.want[left]))
+        self.allowance[left[cleared]] += spread[cleared]
+        return left[~cleared]
+
+    @staticmethod
+    def _is_among(got: np.ndarray, samples: np.ndarray, allowance: np.ndarray) -> np.ndarray:
+        among = np.ones(got.shape, bool)
+        for part in (np.real, np.imag):
+            low, high = np.fmin.reduce(part(samples)), np.fmax.reduce(part(samples))
+            margin = np.nan_to_num(allowance) + (high - low) / 4
+            among &= (low - margin <= part(got)) & (part(got) <= high + margin)
+        finite = np.isfinite(samples)
+        at_edge = finite.any(axis=0) & ~finite.all(axis=0)
+        size = np.abs(samples)
+        at_pole = (size[1:].max(axis=0) > 4 * size[1:].min(axis=0)) & (size[0] > np.median(size, 0))
+        return among | at_edge | (at_pole & ~np.isfinite(got))
+
+    def _not_range(self, left: np.ndarray, may_overflow: bool) -> np.ndarray:
+        """Saturation, absorption and overflow come and go with the size of the inputs."""
+        got, miss, eps = self.got[left], self.miss[left], self.precision.eps
+        top = largest(self.point[: self.inputs]) or 1.0
+        inward = [2.0**-power for power in (1, 2, 3, 5, 7, 10, 11)]
+        scales = [*inward, 1 / top, 2, 4, 16, 256, -0.25, -4]
+        if len(self.point) > _LARGE:
+            scales = inward[-2:] if np.isfinite(got).all() else [1 / top]
+        pairs = [self._both(self._scaled(scale)) for scale in scales]
+        gots, wants = (np.array([pair[side][left] for pair in pairs]) for side in (0, 1))
+        errors, sizes = np.abs(gots - wants), np.abs(wants)
+
+        # A saturated rule subtracts numbers of the size that it has near the origin.
+        inner = np.nan_to_num(sizes[: len(inward)])
+        is_bounded = inner[-1] <= 1.5 * inner[max(-2, -len(inner))]
+        lost = np.where(is_bounded, 4 * eps * inner.max(axis=0), 0.0)
+        # A result that is stuck at 0 was absorbed, if it comes back in coarse steps elsewhere.
+        is_coarse = (errors > 8 * eps * sizes) & (errors < 0.5 * sizes)
+        absorbed = np.where(is_coarse & (got == 0), errors, 0.0).max(axis=0)
+        rounds_away = (got == 0) & (miss <= 2 * eps * min(1.0, largest(self.want)))
+        cleared = (miss <= np.maximum(lost, 8 * absorbed)) | rounds_away
+        if may_overflow:
+            recovers = ~np.isfinite(got) & (errors <= 0.1 * sizes).any(axis=0)
+            if recovers.any():
+                self.doubt = "something overflows inside at these inputs, in this eltype"
+            cleared |= recovers
+        return left[~cleared]
+
+    def _scaled(self, scale: float) -> np.ndarray:
+        return np.concatenate([self.point[: self.inputs] * scale, self.point[self.inputs :]])
+
+    def _check_arithmetic(self) -> None:
+        """Noise is no excuse where cutting the operands or the result short reproduces it."""
+        if self.precision.declared or self.precision.eps > SINGLE.eps:
+            return
+        if typical(self.error) < self.precision.tolerance * typical(self.want) / 2:
+            return
+        formats = [("tf32", 11, np.rint), ("tf32", 11, np.trunc), ("bfloat16", 8, np.rint)]
+        if self.precision.eps == DOUBLE.eps:
+            formats = [("float32", 24, np.rint)]
+        others = [self.layout.rounded(self._scaled(scale)) for scale in (0.37, 1.9)]
+        for name, bits, cut in formats:
+            if all(self._is_cut(point, bits, cut) for point in (self.point, *others)):
+                entry = int(np.argmax(np.nan_to_num(self.miss)))
+                raise Differs(entry, self.got, self.want, arithmetic=name)
+
+    def _is_cut(self, point: np.ndarray, bits: int, cut: np.ufunc) -> bool:
+        got, want = self._both(point)
+        error, short = typical(got - want), shortened(point, bits, cut)
+        inputs_only = np.concatenate([short[: self.inputs], point[self.inputs :]])
+        models = [self._safely(self.expected, one) for one in (short, inputs_only)]
+        if got.dtype.kind != "c":
+            models += [shortened(one.real, bits, cut) for one in (*models, want)]
+        fits = any(np.isfinite(one).all() and 16 * typical(got - one) < error for one in models)
+        return fits and error < 2.0 ** (3 - bits) * typical(want)

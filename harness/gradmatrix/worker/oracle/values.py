@@ -1,0 +1,168 @@
+"""Checks of the outputs themselves: values, dtypes and steadiness, and their digests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradmatrix.results import Digest, Finding
+from gradmatrix.worker.oracle import explain
+from gradmatrix.worker.oracle.functions import Function
+from gradmatrix.worker.oracle.inputs import resolved
+from gradmatrix.worker.oracle.layout import Slot, joined, select
+from gradmatrix.worker.oracle.precision import coarsest, is_floating, largest
+from gradmatrix.worker.oracle.rounding import Comparison, Differs
+from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
+
+
+def check_steady(trial: Trial, calls: int) -> None:
+    """Raises `Undecided` for a function whose calls differ by more than rounding."""
+    subject = trial.subject
+    if _varies(subject, calls, trial.precision.tolerance):
+        double = trial.witnesses.double  # atomic adds that cancel vary far less in double
+        if double is None or double is subject or _varies(double, 4, 2.0**-20):
+            raise Undecided(
+                "the function is random: two calls with the same inputs differ by more than "
+                "rounding. Seed it inside the case, or pass the random numbers in"
+            )
+
+
+def _varies(function: Function, calls: int, tolerance: float) -> bool:
+    first = joined(function.first.arrays)
+    allowed = tolerance * largest(first) + 2.0**-46 * largest(function.point)
+    others = (joined(function.evaluate(function.point).arrays) for _ in range(calls))
+    return any(one.shape != first.shape or largest(one - first) > allowed for one in others)
+
+
+def check_value(trial: Trial) -> None:
+    case, witnesses = trial.case, trial.witnesses
+    if case.value is not None:
+        return _check_known(trial)
+    if witnesses.reference:
+        return _compare(trial, witnesses.reference, "the reference", may_overflow=False)
+    failure = None
+    for function in witnesses.numpy():
+        try:
+            return _compare(trial, function, "NumPy in double precision")
+        except Failed as failed:
+            failure = failed
+    if failure:
+        raise failure
+    if witnesses.double is trial.subject:
+        trial.not_checked["value"] = "nothing to compare it with: give `value` or `reference`"
+    elif witnesses.double:
+        _compare(trial, witnesses.double, "its own run in double precision")
+    else:
+        raise Undecided(f"{witnesses.no_double}; give the case a `reference`")
+    return None
+
+
+def _compare(trial: Trial, witness: Function, source: str, may_overflow: bool = True) -> None:
+    subject, slots = trial.subject, trial.subject.first.slots
+    if len(slots) != len(witness.first.slots):
+        counts = f"{len(slots)} outputs, but {source} has {len(witness.first.slots)}"
+        raise Failed(Finding("value-mismatch", f"the function has {counts}", check="value"))
+    for slot, other in zip(slots, witness.first.slots, strict=True):
+        _check_shape(slot, other.shape)
+    precision = trial.precision_against(witness)
+    comparison = Comparison(
+        lambda x: joined(subject.results(x).arrays),
+        lambda x: joined(witness.results(x).arrays),
+        subject.point,
+        subject.inputs,
+        precision,
+        subject.inputs.size,
+    )
+    exact = joined([np.full(slot.shape, not is_floating(slot.eltype)) for slot in slots]) != 0
+    try:
+        agreement = comparison.run(exact, may_overflow)
+    except Differs as found:
+        raise Failed(explain.differs("value", found, slots, source, precision)) from None
+    trial.value_error = agreement.error
+    if agreement.doubt:
+        raise Undecided(agreement.doubt)
+
+
+def _check_known(trial: Trial) -> None:
+    slots, arrays = trial.subject.first
+    known = known_arrays(trial.case.value, slots, "value", arrays)
+    double = trial.witnesses.reference or trial.witnesses.double
+    exact = trial.inputs.exact
+    if not trial.matches_known(joined(arrays), known):
+        # The known answer is for exact inputs. If the double run gives it, rounding is in question.
+        if double and trial.matches_known(joined(double.results(exact).arrays), known):
+            with suppress(Failed):
+                return _compare(trial, double, "the known answer", may_overflow=False)
+        trial.refuse_known("value", joined(arrays), known, slots)
+    return None
+
+
+def known_arrays(
+    tree: Any, slots: Sequence[Slot], check: str, computed: Sequence[np.ndarray]
+) -> np.ndarray:
+    """The elements of a known answer. What it leaves out is taken as computed."""
+    arrays = []
+    for slot, fallback in zip(slots, computed, strict=True):
+        entry = select(tree, slot.path, f"the known {'value' if check == 'value' else 'gradient'}")
+        array = fallback if entry is None else np.asarray(entry)
+        if array.ndim:
+            _check_shape(slot, array.shape, check)
+        arrays.append(np.broadcast_to(array, slot.shape))
+    return joined(arrays)
+
+
+def _check_shape(slot: Slot, expected: tuple[int, ...], check: str = "value") -> None:
+    if slot.shape != expected:
+        kind: Any = "value-mismatch" if check == "value" else "gradient-mismatch"
+        raise Failed(explain.unlike(kind, check, slot, "shape", expected, slot.shape))
+
+
+def wrong_dtypes(trial: Trial) -> Iterator[Finding]:
+    """Stacks promote differently, so only `dtype` and the stack's own CPU result can object."""
+    case, subject = trial.case, trial.subject
+    wanted: list[Any] = []
+    if case.dtype is not None:
+        is_nested = isinstance(case.dtype, (tuple, list, dict))
+        entries = (select(case.dtype, one.path * is_nested, "dtype") for one in subject.first.slots)
+        wanted = [None if one is None else resolved(_name(one), trial.label) for one in entries]
+    elif subject.device != "cpu" and "cpu" in subject.stack.devices and not case.reference:
+        with suppress(Exception):
+            on_cpu = Function(case.function, case, trial.inputs, subject.stack, "cpu", double=False)
+            wanted = [slot.eltype for slot in on_cpu.first.slots]
+    for slot, eltype in zip(subject.first.slots, wanted, strict=False):
+        if eltype not in (None, slot.eltype):
+            finding = explain.unlike("dtype-mismatch", "value", slot, "dtype", eltype, slot.eltype)
+            source = "" if case.dtype is not None else ", as on the CPU"
+            yield replace(finding, message=finding.message + source)
+
+
+def _name(dtype: Any) -> str:
+    """Of a name, or of any stack's dtype object."""
+    if isinstance(dtype, str):
+        return dtype
+    try:
+        return np.dtype(dtype).name
+    except TypeError:
+        return str(dtype).rpartition(".")[2]
+
+
+def digests(trial: Trial) -> tuple[Digest, ...]:
+    """The ends of each output, and two weighted sums that a change in any element moves."""
+    found = []
+    for slot, array in zip(*trial.subject.first, strict=True):
+        flat, tolerance = joined([array]), 0.0
+        if is_floating(slot.eltype):
+            precision = coarsest([slot.eltype])
+            relative = max(precision.tolerance, trial.precision.tolerance)
+            tolerance = 2 * relative * largest(flat) + 8 * trial.value_error + precision.tiny
+            tolerance += 2.0**-44 * largest(trial.subject.point)
+        if len(flat) > 4:
+            weights = np.cos(np.outer([2.399963, 1.0], np.arange(len(flat)))) / len(flat) ** 0.5
+            flat = np.concatenate([flat[[0, -1]], weights @ np.where(np.isfinite(flat), flat, 0)])
+        values = tuple(str(number).strip("()") for number in flat.tolist())
+        found.append(Digest(slot.eltype, slot.shape, values, float(f"{tolerance:.2g}")))
+    return tuple(found)
