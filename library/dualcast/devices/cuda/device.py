@@ -94,9 +94,8 @@ class CudaDevice(Device):
         values = []
         for operand in operands if out is None else (*operands, out):
             if isinstance(operand, ndarray):
-                data = operand.data
-                values.append(data.ptr)
-                key.append((operand.shape, operand.strides, data.ptr & 15, data.device_id))
+                values.append(address := self._address(operand, workspace.gpu))
+                key.append((operand.shape, operand.strides, address % 16))
             else:
                 values.append(operand.tobytes())
                 key.append(None)
@@ -160,7 +159,7 @@ class CudaDevice(Device):
         def view(operand: Any) -> View | None:
             if not isinstance(operand, self._cupy.ndarray):
                 return None
-            return View(operand.shape, operand.strides, self._address(operand, gpu) % 16)
+            return View(operand.shape, operand.strides, operand.data.ptr % 16)
 
         layout = arrange(sweep, shape, [view(operand) for operand in operands], view(out))
         loaded = self._load(gpu, sweep, layout.form, sweep_source)

@@ -42,16 +42,16 @@ DC_COMPLEX operator*(Complex<T> a, Complex<T> b) {
 DC_COMPLEX operator/(Complex<T> a, Complex<T> b) {
   const bool wide = abs(b.re) >= abs(b.im);
   const T large = wide ? b.re : b.im, small = wide ? b.im : b.re;
-  if (large == 0) return {a.re / T(0), a.im / T(0)};
+  if (wide && large == 0) return {a.re / T(0), a.im / T(0)};
   const T ratio = small / large, re = wide ? 1 : ratio, im = wide ? ratio : 1;
-  const Complex<T> product = {fma(a.re, re, a.im * im), fma(a.im, re, -(a.re * im))};
-  return scaled(product, 1 / fma(small, ratio, large));
+  const Complex<T> product = {a.re * re + a.im * im, a.im * re - a.re * im};
+  return scaled(product, 1 / (large + small * ratio));
 }
 
 DC_COMPLEX reciprocal(Complex<T> z) {
   const bool wide = abs(z.re) >= abs(z.im);
   const T large = wide ? z.re : z.im, small = wide ? z.im : z.re, ratio = small / large;
-  const T size = fma(small, ratio, large);
+  const T size = large + small * ratio;
   return {(wide ? 1 : ratio) / size, -(wide ? ratio : 1) / size};
 }
 
@@ -82,7 +82,9 @@ DC_COMPLEX exp(Complex<T> z) {
   sincos(z.im, sine, cosine);
   if (abs(z.re) < Range<T>::largest_exponent) return scaled<T>({cosine, sine}, exp(z.re));
   if (z.im == 0) return {exp(z.re), z.im};
-  if (isinf(z.re) && !isfinite(z.im)) return {z.re > 0 ? z.re : 0, z.re > 0 ? sine : 0};
+  if (isinf(z.re) && !isfinite(z.im)) {
+    return z.re > 0 ? Complex<T>{z.re, sine} : Complex<T>{0, copysign(T(0), z.im)};
+  }
   return far_exp(z.re, sine, cosine, T(1));
 }
 
@@ -101,7 +103,7 @@ DC_COMPLEX expm1(Complex<T> z) {
 DC_REAL log_abs(Complex<T> z) {
   const T x = abs(z.re), y = abs(z.im), large = x > y ? x : y, small = x > y ? y : x;
   if (!(large > Range<T>::tiny && large < Range<T>::huge)) {
-    const bool far = large > 1;
+    const bool far = x > 1 || y > 1;
     const T shift = far ? Range<T>::log_huge : -Range<T>::log_huge;
     return log(abs(scaled(z, far ? Range<T>::tiny : Range<T>::huge))) + shift;
   }
@@ -143,7 +145,7 @@ DC_COMPLEX sinh(Complex<T> z) {
   T sine, cosine;
   sincos(z.im, sine, cosine);
   if (z.im == 0) return {sinh(z.re), z.im};
-  if (!isfinite(z.im)) return {z.re == 0 || isinf(z.re) ? z.re : sine, sine};
+  if (!isfinite(z.im)) return {z.re == 0 ? z.re : isinf(z.re) ? abs(z.re) : sine, sine};
   if (abs(z.re) < Range<T>::largest_exponent) return {sinh(z.re) * cosine, cosh(z.re) * sine};
   return far_exp(abs(z.re), sine, copysign(T(1), z.re) * cosine, T(0.5));
 }
@@ -161,7 +163,7 @@ DC_COMPLEX cosh(Complex<T> z) {
 DC_COMPLEX tanh(Complex<T> z) {
   if (z.im == 0) return {tanh(z.re), z.im};
   if (z.re == 0) return {z.re, tan(z.im)};
-  if (isinf(z.re) && !isfinite(z.im)) return {copysign(T(1), z.re), 0};
+  if (isinf(z.re) && !isfinite(z.im)) return {copysign(T(1), z.re), copysign(T(0), z.im)};
   const T tangent = tan(z.im), secant2 = fma(tangent, tangent, T(1));
   if (abs(z.re) > (same<T, float> ? 10 : 20) && isfinite(z.im)) {
     return {copysign(T(1), z.re), 4 * tangent / secant2 * exp(-2 * abs(z.re))};
@@ -181,7 +183,7 @@ DC_COMPLEX cos(Complex<T> z) { return conj(cosh(swapped(z))); }
 
 // Whether 1 is lost beside z.
 DC_TEST is_far(Complex<T> z) {
-  return abs(z.re) > 1 / Range<T>::eps || abs(z.im) > 1 / Range<T>::eps;
+  return isinf(z) || abs(z.re) + abs(z.im) > 1 / Range<T>::eps;
 }
 
 DC_COMPLEX asin(Complex<T> z) {
