@@ -33,10 +33,11 @@ RUNTIMES = {
     "new": RuntimeRecord("3.13.1", {"numpy": "2.3.1", "torch": "2.8.0"}),
 }
 ELTYPES = ["float16", "float32", "float64", "complex64", "complex128"]
-WORDS = (
-    "attention batch broadcast cholesky conv cumsum dot einsum embedding fft fused gather gelu "
-    "layer logsumexp masked matmul norm pool scan scatter softmax solve sort strided svd where"
-).split()
+WORDS = [
+    *("attention", "batch", "broadcast", "cholesky", "conv", "cumsum", "dot", "einsum", "embed"),
+    *("fft", "fused", "gather", "gelu", "layer", "logsumexp", "masked", "matmul", "norm", "pool"),
+    *("scan", "scatter", "softmax", "solve", "sort", "strided", "svd", "where"),
+]
 
 
 def matrix_cells(rng: random.Random) -> Iterator[Cell]:

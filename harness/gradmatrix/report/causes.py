@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 from gradmatrix.regression.records import Change, Review
+from gradmatrix.report.command import reproduce
 from gradmatrix.report.footprint import Footprint, footprint
 from gradmatrix.report.text import brief, listed, site
 from gradmatrix.results import Cell, Finding, Result
@@ -37,6 +38,9 @@ class Symptom(NamedTuple):
     @property
     def site(self) -> str:
         return site(self.finding.file, self.finding.line) if self.finding else ""
+
+    def command(self, matrix: str) -> str:
+        return reproduce(self.cell, matrix, [self.finding] if self.finding else [])
 
     @property
     def pattern(self) -> str | None:
@@ -70,15 +74,10 @@ def find_causes(review: Review) -> list[Cause]:
     groups: defaultdict[Hashable, list[Symptom]] = defaultdict(list)
     for symptom in _symptoms(review):
         groups[symptom.standing, _signature(symptom)].append(symptom)
-    judged: defaultdict[str, list[Cell]] = defaultdict(list)
+    judged: defaultdict[str, list[Result]] = defaultdict(list)
     for result in review.run.results:
         if result.status in JUDGED:
-            judged[result.cell.case].append(result.cell)
-
-    def place(symptoms: list[Symptom]) -> Footprint:
-        cells = {symptom.cell for symptom in symptoms}
-        cases = {cell.case for cell in cells}
-        return footprint(cells, (cell for case in cases for cell in judged[case]))
+            judged[result.cell.case].append(result)
 
     def since(symptoms: list[Symptom]) -> str | None:
         return min(filter(None, (review.since.get(one.cell) for one in symptoms)), default=None)
@@ -89,12 +88,12 @@ def find_causes(review: Review) -> list[Cause]:
     for key, symptoms in groups.items():
         first = symptoms[0]
         if _is_mismatch(first) and not first.excuse:
-            where, title = place(symptoms), _title(symptoms)
+            where, title = _place(symptoms, judged), _title(symptoms)
             if where.narrow or title != first.kind:
                 key = (first.standing, title, where, since(symptoms))
         joined[key] += symptoms
 
-    causes = [_cause(group, place(group).text, since(group)) for group in joined.values()]
+    causes = [_cause(group, _place(group, judged).text, since(group)) for group in joined.values()]
     return sorted(causes, key=_urgency)
 
 
@@ -139,6 +138,18 @@ def _failing_as(change: Change, has_baseline: bool) -> Standing:
     if not has_baseline:
         return "failing"
     return "new" if change.category == "new" else "regressed"
+
+
+def _place(symptoms: list[Symptom], judged: Mapping[str, list[Result]]) -> Footprint:
+    cells = {symptom.cell for symptom in symptoms}
+    sound, alike = [], []
+    for case in {cell.case for cell in cells}:
+        for result in judged.get(case, ()):
+            if any(finding.kind == symptoms[0].kind for finding in result.findings):
+                alike.append(result.cell)
+            elif result.status == "pass":
+                sound.append(result.cell)
+    return footprint(cells, sound, alike)
 
 
 def _is_mismatch(symptom: Symptom) -> bool:

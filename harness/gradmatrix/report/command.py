@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterable
 from functools import lru_cache
 
-from gradmatrix.results import Cell
+from gradmatrix.results import Cell, Finding
 
 
-def reproduce(cell: Cell, matrix: str) -> str:
-    options = {
-        "-m": None if matrix == "matrix.yaml" else matrix,
-        "--case": cell.case,
-        "--runtime": cell.runtime,
-        "--stack": cell.stack,
-        "--device": cell.device,
-        "--eltype": cell.eltype,
-    }
-    words = (_option(flag, value) for flag, value in options.items() if value is not None)
+def reproduce(cell: Cell, matrix: str, findings: Iterable[Finding] = ()) -> str:
+    # Drift shows only when the runtime that disagrees runs too.
+    runtimes = dict.fromkeys([cell.runtime, *(finding.runtime for finding in findings)])
+    options = [
+        ("-m", None if matrix == "matrix.yaml" else matrix),
+        ("--case", cell.case),
+        *(("--runtime", runtime) for runtime in runtimes),
+        ("--stack", cell.stack),
+        ("--device", cell.device),
+        ("--eltype", cell.eltype),
+    ]
+    words = (_option(flag, value) for flag, value in options if value is not None)
     return " ".join(["gradmatrix run", *words])
 
 

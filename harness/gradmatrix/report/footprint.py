@@ -27,39 +27,41 @@ class Footprint(NamedTuple):
     narrow: bool  # whether some part of the matrix is spared
 
 
-def footprint(failed: Collection[Cell], judged: Iterable[Cell]) -> Footprint:
-    """What sets the `failed` cells apart from all that were `judged` for the same cases.
+def footprint(failed: Collection[Cell], sound: Iterable[Cell], alike: Iterable[Cell]) -> Footprint:
+    """What sets the `failed` cells apart from the others that were judged for the same cases.
 
-    "Only" needs a witness: a judged cell that is like the failed ones on every other axis.
+    "Only" needs a `sound` witness, and is withdrawn where another cell fails `alike`.
     """
     values = {axis: {getattr(cell, axis) for cell in failed} for axis in _AXES}
-    spared: dict[str, set[str]] = {axis: set() for axis in _AXES}
-    for place in {cell[1:] for cell in judged}:
-        named = zip(_AXES, place, strict=True)
-        outside = [(axis, value) for axis, value in named if value not in values[axis]]
-        if len(outside) == 1 and outside[0][1] is not None:
-            spared[outside[0][0]].add(outside[0][1])
-
+    spared, shared = _neighbours(values, sound), _neighbours(values, alike)
     names = {axis: sorted(filter(None, found)) for axis, found in values.items()}
     phrases = []
-    if names["eltype"] and spared["eltype"]:
-        phrases.append(f"{_eltypes(names['eltype'], spared['eltype'])} only")
-    phrases += [
-        f"{listed(names[axis])} only"
-        for axis in ("variant", "device")
-        if names[axis] and spared[axis]
-    ]
+    for axis in ("eltype", "variant", "device"):
+        if names[axis] and (others := spared[axis] | shared[axis]):
+            phrase = _eltypes(names[axis], others) if axis == "eltype" else listed(names[axis])
+            phrases.append(phrase if shared[axis] else f"{phrase} only")
     stacks = f"{listed(names['stack'])} " if names["stack"] else ""
     phrases.append(f"{stacks}on {listed(names['runtime'])}")
-    if spared["runtime"]:
-        phrases.append(f"not on {listed(sorted(spared['runtime']))}")
+    if runtimes := spared["runtime"] - shared["runtime"]:
+        phrases.append(f"not on {listed(sorted(runtimes))}")
     return Footprint(", ".join(phrases), any(spared.values()))
 
 
-def _eltypes(failed: list[str], spared: set[str]) -> str:
+def _neighbours(values: dict[str, set[str]], cells: Iterable[Cell]) -> dict[str, set[str]]:
+    """By axis, the values of those cells that lie outside `values` on that axis alone."""
+    found: dict[str, set[str]] = {axis: set() for axis in _AXES}
+    for place in {cell[1:] for cell in cells}:
+        named = zip(_AXES, place, strict=True)
+        outside = [(axis, value) for axis, value in named if value not in values[axis]]
+        if len(outside) == 1 and outside[0][1] is not None:
+            found[outside[0][0]].add(outside[0][1])
+    return found
+
+
+def _eltypes(failed: list[str], others: set[str]) -> str:
     if len(failed) > 1:
         for family, holds in _FAMILIES.items():
-            members = {label for label in (*failed, *spared) if holds(label.split("+"))}
+            members = {label for label in (*failed, *others) if holds(label.split("+"))}
             if members == set(failed):
                 return family
     return listed(failed)

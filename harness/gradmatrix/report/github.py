@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gradmatrix.report.causes import Symptom
-from gradmatrix.report.command import reproduce
 from gradmatrix.report.overview import Overview
 from gradmatrix.report.text import brief, counted, visible
 
@@ -39,13 +38,13 @@ def annotated(overview: Overview) -> Iterator[None]:
 
 
 def _failures(overview: Overview) -> Iterator[str]:
-    for cause in [cause for cause in overview.causes if cause.fails][:MAX_ANNOTATIONS]:
+    for cause in overview.failing[:MAX_ANNOTATIONS]:
         example = cause.examples[0]
         lines = [
             brief(example.message, 1000),
             brief(f"{counted(len(cause.cells), 'result')}: {cause.where}"),
             *(f"{label}: {fact}" for label, fact in overview.background(cause)),
-            reproduce(example.cell, overview.run.matrix),
+            example.command(overview.run.matrix),
         ]
         title = brief(f"{cause.standing} {cause.title} in {cause.cases}")
         yield _command("error", "\n".join(lines), **_location(overview, example), title=title)

@@ -6,7 +6,6 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gradmatrix.report.causes import FAILS_THE_RUN, Symptom, absent, symptoms_of
-from gradmatrix.report.command import reproduce
 from gradmatrix.report.overview import Overview
 from gradmatrix.report.text import brief, visible
 from gradmatrix.results import Cell, Result
@@ -72,7 +71,7 @@ def _fail(test: Element, symptoms: list[Symptom], matrix: str) -> None:
     tag = "error" if first.kind in _ERRORS else "failure"
     message = brief(f"{first.standing}: {first.kind}: {first.message}")
     lines = [": ".join(filter(None, (one.site, one.kind, one.message))) for one in symptoms]
-    text = visible("\n".join([*lines, "", reproduce(first.cell, matrix)]))
+    text = visible("\n".join([*lines, "", first.command(matrix)]))
     SubElement(test, tag, type=first.kind, message=message).text = text
 
 

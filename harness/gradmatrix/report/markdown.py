@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gradmatrix.report.causes import Cause
-from gradmatrix.report.command import reproduce
 from gradmatrix.report.overview import STATUSES, Overview, upgrades
 from gradmatrix.report.text import brief, counted, visible
 
@@ -33,16 +32,15 @@ def _blocks(overview: Overview) -> Iterator[str]:
         for runtime, changes in overview.comparison.packages.items()
         if changes
     )
-    shown, left = overview.causes[:MAX_CAUSES], overview.causes[MAX_CAUSES:]
-    for cause in shown:
-        if cause.fails:
-            yield from _failure(overview, cause)
-    for standing, number in Counter(cause.standing for cause in left if cause.fails).items():
+    for cause in overview.failing[:MAX_CAUSES]:
+        yield from _failure(overview, cause)
+    left = overview.failing[MAX_CAUSES:]
+    for standing, number in Counter(cause.standing for cause in left).items():
         yield f"And {counted(number, 'more cause')} ({standing}) in `index.html`."
     if overview.rows:
         yield "### Results"
         yield _capped(list(_grid(overview)))
-    others = [_other(cause) for cause in overview.causes if not cause.fails]
+    others = [_other(cause) for cause in overview.others]
     others += [f"- {_code(entry)}" for entry in overview.stale]
     if others:
         yield "### Not failing the run"
@@ -57,7 +55,7 @@ def _failure(overview: Overview, cause: Cause) -> Iterator[str]:
     source = example.finding.source if example.finding else None
     lines = [brief(example.site), brief(source or ""), brief(example.message, 1000)]
     yield _fenced("\n".join(filter(None, lines)))
-    yield _fenced(reproduce(example.cell, overview.run.matrix), "sh")
+    yield _fenced(example.command(overview.run.matrix), "sh")
 
 
 def _other(cause: Cause) -> str:

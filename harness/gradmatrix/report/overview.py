@@ -48,6 +48,14 @@ class Overview:
     def causes(self) -> list[Cause]:
         return find_causes(self.review)
 
+    @property
+    def failing(self) -> list[Cause]:
+        return [cause for cause in self.causes if cause.fails]
+
+    @property
+    def others(self) -> list[Cause]:
+        return [cause for cause in self.causes if not cause.fails]
+
     @cached_property
     def changes(self) -> dict[Cell, Change]:
         return {change.cell: change for change in self.comparison.changes}
@@ -173,7 +181,3 @@ def upgrades(changes: Iterable[PackageChange], limit: int = 20) -> str:
 
 def moment(started: str) -> str:
     return f"{started[:16].replace('T', ' ')} UTC" if started else "an unknown time"
-
-
-def axes(cell: Cell) -> str:
-    return " ".join(filter(None, cell[1:]))

@@ -26,7 +26,7 @@ class _Tally:
     def __str__(self) -> str:
         done = self.statuses.total()
         counts = ", ".join(f"{number:,} {status}" for status, number in self.statuses.items())
-        return f"{done:,}/{max(done, self.planned):,}  {counts}".rstrip()
+        return f"{done:,}/{max(done, self.planned):,} ({counts})" if done else f"0/{self.planned:,}"
 
 
 class Progress:

@@ -11,12 +11,12 @@ from rich.text import Text
 
 from gradmatrix.regression.records import Change, Review
 from gradmatrix.report.causes import Cause
-from gradmatrix.report.command import reproduce
 from gradmatrix.report.github import annotated
-from gradmatrix.report.overview import STATUSES, Overview, axes, upgrades
+from gradmatrix.report.overview import STATUSES, Overview, upgrades
 from gradmatrix.report.text import brief, counted, visible
 
 MAX_CAUSES = 20
+MAX_ASIDES = 12
 MAX_EXAMPLES = 3
 MAX_CHANGES = 50  # lines in each category of a comparison
 
@@ -29,7 +29,8 @@ def print_summary(review: Review, out: Path | None = None) -> None:
     with annotated(overview):
         screen.problems(overview)
         screen.grid(overview)
-        screen.causes(overview, overview.causes)
+        screen.asides(overview.others)
+        screen.failures(overview)
         screen.verdict(overview)
         if out is not None:
             screen.line(f"Report: {out / 'index.html'}")
@@ -42,7 +43,7 @@ def print_comparison(review: Review) -> None:
         screen.problems(overview)
         for category, changes in overview.categories.items():
             screen.changes(category, changes)
-        screen.causes(overview, [cause for cause in overview.causes if cause.fails])
+        screen.failures(overview)
         screen.verdict(overview)
 
 
@@ -87,26 +88,36 @@ class _Screen:
                 self.line((f"{mark} {note}", "dim"))
             self.line()
 
-    def causes(self, overview: Overview, causes: list[Cause]) -> None:
-        shown, left = causes[:MAX_CAUSES], causes[MAX_CAUSES:]
-        for cause in shown:
-            colour = "bold red" if cause.fails else _COLOURS.get(cause.standing, "yellow")
-            extent = f" ({counted(len(cause.cells), 'result')})"
+    def asides(self, causes: list[Cause]) -> None:
+        """The causes that do not fail the run, a line each."""
+        for cause in causes[:MAX_ASIDES]:
+            example = cause.examples[0]
             self.line(
-                (cause.standing, colour), " ", (brief(cause.title), "bold"), " in ", cause.cases
+                (cause.standing, _COLOURS.get(cause.standing, "yellow")),
+                f" {brief(cause.title)} in {cause.cases}: {brief(cause.where)} ",
+                (f"({len(cause.cells):,}): {brief(example.excuse or example.message, 100)}", "dim"),
             )
-            self.line(f"  {brief(cause.where)}", (extent, "dim"))
-            if cause.standing != "known" or not cause.examples[0].excuse:
-                self._examples(cause)
+        self._rest(causes[MAX_ASIDES:])
+        if causes:
+            self.line()
+
+    def failures(self, overview: Overview) -> None:
+        for cause in overview.failing[:MAX_CAUSES]:
+            title = (brief(cause.title), "bold")
+            self.line((cause.standing, "bold red"), " ", title, f" in {cause.cases}")
+            self.line(
+                f"  {brief(cause.where)} ", (f"({counted(len(cause.cells), 'result')})", "dim")
+            )
+            self._examples(cause)
             for label, fact in overview.background(cause):
                 self.line((f"  {label}: ", "dim"), fact)
-            if cause.fails:
-                self.line(("  $ ", "dim"), (reproduce(cause.cells[0], overview.run.matrix), "cyan"))
+            self.line(("  $ ", "dim"), (cause.examples[0].command(overview.run.matrix), "cyan"))
             self.line()
-        for standing, number in Counter(cause.standing for cause in left).items():
+        self._rest(overview.failing[MAX_CAUSES:])
+
+    def _rest(self, causes: list[Cause]) -> None:
+        for standing, number in Counter(cause.standing for cause in causes).items():
             self.line(f"... and {counted(number, 'more cause')} ({standing}) in the report")
-        if left:
-            self.line()
 
     def _examples(self, cause: Cause) -> None:
         lines = {(one.site, one.message): one for one in cause.examples[:MAX_EXAMPLES]}
@@ -126,7 +137,10 @@ class _Screen:
             alike[change.cell.case, f"{step} ({kinds})" if kinds else step].append(change)
         for (case, step), (first, *others) in list(alike.items())[:MAX_CHANGES]:
             more = f" and {len(others):,} more" if others else ""
-            self.line(f"  {brief(case)}  {step}  ", (brief(axes(first.cell)) + more, "dim"))
+            self.line(
+                f"  {brief(case)}  {step}  ",
+                (brief(" ".join(filter(None, first.cell[1:]))) + more, "dim"),
+            )
         left = sum(map(len, list(alike.values())[MAX_CHANGES:]))
         if left:
             self.line(f"  ... and {counted(left, 'more result')}")

@@ -15,6 +15,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def visible(text: str) -> str:
     """The text without colour codes, and with unsafe characters spelt as Python escapes."""
+    if text.isprintable():
+        return text
     text = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 

@@ -7,8 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from gradmatrix.report.command import reproduce
-from gradmatrix.report.overview import STATUSES, Overview, axes, moment, upgrades
+from gradmatrix.report.overview import STATUSES, Overview, moment, upgrades
 from gradmatrix.report.page.payload import pack
 from gradmatrix.report.page.sections import Links, gaps, hot_spots, versions
 from gradmatrix.report.text import brief, counted, listed, visible
@@ -26,7 +25,7 @@ def render_page(overview: Overview) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (axes, brief, counted, listed, moment, reproduce, upgrades)
+    helpers = (brief, counted, listed, moment, upgrades)
     environment.filters.update({helper.__name__: helper for helper in helpers})
     links = Links()
     # The template makes the links as it renders, and asks for the data, which holds them, last.

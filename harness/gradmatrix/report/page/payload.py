@@ -11,6 +11,7 @@ import base64
 import gzip
 import json
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from gradmatrix.report.command import reproduce
 from gradmatrix.report.overview import Overview, moment
 from gradmatrix.report.page.sections import Group
 from gradmatrix.report.text import brief, site, visible
-from gradmatrix.results import Cell, Finding, Result, to_json
+from gradmatrix.results import Cell, Finding, Result, Run, to_json
 
 BUDGET = 8_000_000  # bytes, which leaves the rest of the page well within 10 MB
 CHUNK = 200  # results
@@ -43,7 +44,7 @@ class Payload(NamedTuple):
 
 def pack(overview: Overview, groups: Mapping[str, Group]) -> Payload:
     entries = _by_urgency(overview)
-    index = _packed(_index(entries, groups))
+    index = _packed(_index(overview.run, entries, groups))
     room = BUDGET - len(index)
     # A quarter is kept for outputs, which would otherwise give way to the details of passes.
     details = _chunks(entries, lambda entry: _detail(overview, entry), room * 3 // 4)
@@ -73,24 +74,33 @@ def _by_urgency(overview: Overview) -> list[Entry]:
     return ordered + sorted(entries.values(), key=is_plain)
 
 
-def _index(entries: Sequence[Entry], groups: Mapping[str, Group]) -> dict[str, Any]:
+def _index(run: Run, entries: Sequence[Entry], groups: Mapping[str, Group]) -> dict[str, Any]:
     """Each field as its distinct values, and for every result the position of its own."""
-    names = (*Cell._fields, "status", "change", "fails", "kinds", "words")
+    names = (*Cell._fields, "status", "change", "fails", "kinds", "words", "command")
+    columns = zip(*(_fields(entry, run.matrix) for entry in entries), strict=True)
     fields = {}
-    for name, column in zip_longest(names, zip(*map(_fields, entries), strict=True), fillvalue=()):
-        positions: dict[Any, int] = {}
-        codes = [positions.setdefault(value, len(positions)) for value in column]
-        fields[name] = {"values": _shown(list(positions)), "codes": codes}
+    for name, column in zip_longest(names, columns, fillvalue=()):
+        # Cases are sorted here, since a browser takes a second over 100,000 names.
+        values = sorted(set(column), key=_natural) if name == "case" else dict.fromkeys(column)
+        positions = {value: position for position, value in enumerate(values)}
+        fields[name] = {"values": _shown(list(values)), "codes": [positions[one] for one in column]}
     numbers = {entry.cell: number for number, entry in enumerate(entries)}
     members = {
         name: {"label": group.label, "members": sorted(numbers[cell] for cell in group.cells)}
         for name, group in groups.items()
     }
-    return {"chunk": CHUNK, "fields": fields, "groups": members}
+    runtimes = _shown(list(run.runtimes))
+    return {"chunk": CHUNK, "fields": fields, "groups": members, "runtimes": runtimes}
 
 
-def _fields(entry: Entry) -> tuple[Any, ...]:
+def _natural(name: str) -> tuple[str, str]:
+    """Puts case[9] before case[10]."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name.lower()), name
+
+
+def _fields(entry: Entry, matrix: str) -> tuple[Any, ...]:
     cell, result, change = entry
+    command = reproduce(cell, matrix, result.findings if result else ())
     kinds, words = [], []
     if result:
         kinds = [*sorted({one.kind for one in result.findings}), *["flaky"] * result.flaky]
@@ -104,6 +114,8 @@ def _fields(entry: Entry) -> tuple[Any, ...]:
         bool(change and change.fails),
         tuple(kinds),
         " ".join(dict.fromkeys(filter(None, words))),
+        # Without the case's name, which the script puts back, few commands differ.
+        tuple(command.split(visible(cell.case), 1)),
     )
 
 
@@ -125,8 +137,7 @@ def _detail(overview: Overview, entry: Entry) -> dict[str, Any]:
         }
     elif change:
         detail["reason"] = absent(change).message
-    shown = _shown({name: value for name, value in detail.items() if value})
-    return {**shown, "command": reproduce(cell, overview.run.matrix)}
+    return _shown({name: value for name, value in detail.items() if value})
 
 
 def _finding(finding: Finding, new: bool) -> dict[str, Any]:

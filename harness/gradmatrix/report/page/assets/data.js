@@ -13,11 +13,12 @@ async function unpack(id) {
 }
 
 async function loadResults() {
-  const { chunk, fields, groups } = await unpack("entries");
+  const { chunk, fields, groups, runtimes } = await unpack("entries");
   const field = (name, id) => fields[name].values[fields[name].codes[id]];
   const entries = fields.case.codes.map((_, id) => ({
     id,
     case: field("case", id),
+    rank: fields.case.codes[id],
     runtime: field("runtime", id),
     stack: field("stack", id),
     device: field("device", id),
@@ -28,6 +29,7 @@ async function loadResults() {
     fails: field("fails", id),
     kinds: field("kinds", id),
     words: field("words", id),
+    command: field("command", id),
   }));
 
   // An entry's "details" or "outputs"; undefined where the page had no room for them.
@@ -42,7 +44,7 @@ async function loadResults() {
     return [...new Set(values)].filter(Boolean).sort(name === "eltype" ? byEltype : byName);
   }
 
-  return { entries, groups: new Map(Object.entries(groups)), fetchPart, choices };
+  return { entries, runtimes, groups: new Map(Object.entries(groups)), fetchPart, choices };
 }
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;

@@ -17,6 +17,7 @@ async function describeResult(entry, results) {
     html("h2", { id: "detail-title" }, entry.case),
     html("p", { class: "quiet" }, placeOf(entry)),
     html("p", {}, mark(entry), standing.filter(Boolean).join(" · ")),
+    copyable(entry.command.join(entry.case)),
   ];
   if (!detail) return html("div", {}, heading, html("p", {}, entry.words), html("p", {}, NO_ROOM));
 
@@ -26,7 +27,6 @@ async function describeResult(entry, results) {
     {},
     heading,
     detail.reason && html("p", {}, detail.reason),
-    copyable(detail.command),
     detail.bisections?.flatMap(describeBisection),
     detail.findings?.map(describeFinding),
     output && [html("h3", {}, "Output"), html("pre", { tabindex: 0 }, output)],

@@ -2,7 +2,6 @@
 
 const byId = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Children are appended as nodes or as text, never parsed, so users' text stays text.
 function fill(node, attributes, children) {

@@ -1,42 +1,46 @@
 "use strict";
 
-const CELLS_PER_PAGE = 4000;
-const URGENCY = ["pass", "unavailable", "skipped", "missing", "inconclusive", "known", "fail"];
+const CELLS_PER_PAGE = 2400;
+// These lift a row, the last the most. A missing device or function is no news.
+const URGENT = ["missing", "inconclusive", "known", "fail"];
+const urgencyOf = (entry) => 1 + (entry.fails ? URGENT.length : URGENT.indexOf(entry.status));
 
 // Gives each entry its row and its column. The second eltype of a pair, and a variant other than
 // eager, go in the row, which keeps the grid narrow.
-function layOut(entries) {
+function layOut({ entries, runtimes }) {
   const [rows, columns, blocks] = [new Map(), new Map(), new Map()];
   const intern = (map, key, make) => map.get(key) ?? map.set(key, make()).get(key);
   for (const entry of entries) {
-    const { runtime, stack, device } = entry;
+    const { runtime, stack, device, rank } = entry;
     const [eltype, other] = entry.eltype.split("+");
-    const suffix = `${other ? `+${other}` : ""} ${entry.variant === "eager" ? "" : entry.variant}`.trim();
+    const variant = entry.variant === "eager" ? "" : entry.variant;
+    const suffix = other ? `+${other} ${variant}`.trim() : variant;
     const place = `${runtime}\0${stack}\0${device}`;
-    const block = intern(blocks, place, () => ({ runtime, stack, device, ran: false }));
+    const newBlock = () => ({ runtime, stack, device, rank: runtimes.indexOf(runtime) });
+    const newRow = () => ({ name: entry.case, rank, suffix, urgency: 0, entries: [] });
+
+    const block = intern(blocks, place, newBlock);
     block.ran ||= entry.status !== "unavailable";
     entry.column = intern(columns, `${place}\0${eltype}`, () => ({ block, eltype }));
-    entry.row = intern(rows, `${entry.case}\0${suffix}`, () => ({ name: entry.case, suffix, entries: [] }));
-    entry.row.entries.push(entry);
+    const row = intern(rows, suffix ? `${rank} ${suffix}` : rank, newRow);
+    row.entries.push(entry);
+    row.urgency = Math.max(row.urgency, urgencyOf(entry));
   }
-  for (const row of rows.values()) {
-    const urgency = (entry) => (entry.fails ? URGENCY.length : URGENCY.indexOf(entry.status));
-    // A missing device or function is no news, so it does not lift a row above the passes.
-    const floor = URGENCY.indexOf("skipped");
-    row.urgency = row.entries.reduce((most, entry) => Math.max(most, urgency(entry)), floor);
-  }
-  return {
-    rows: [...rows.values()].sort(
-      (a, b) => b.urgency - a.urgency || byName(a.name, b.name) || byEltype(a.suffix, b.suffix),
-    ),
-    columns: [...columns.values()].sort(byColumn),
-  };
+  const byRow = (a, b) => b.urgency - a.urgency || a.rank - b.rank || byEltype(a.suffix, b.suffix);
+  return { rows: [...rows.values()].sort(byRow), columns: [...columns.values()].sort(byColumn) };
 }
 
-// Devices on which nothing ran go last.
+// Runtimes keep the matrix's order, but the devices on which nothing ran go last.
 function byColumn(a, b) {
-  const name = ({ block }) => `${block.runtime} ${block.stack} ${block.device} `;
-  return b.block.ran - a.block.ran || byName(name(a), name(b)) || byEltype(a.eltype, b.eltype);
+  const [left, right] = [a.block, b.block];
+  return (
+    right.ran - left.ran ||
+    left.rank - right.rank ||
+    byName(left.runtime, right.runtime) ||
+    byName(left.stack, right.stack) ||
+    byName(left.device, right.device) ||
+    byEltype(a.eltype, b.eltype)
+  );
 }
 
 function drawGrid(layout, onAxes, matches, wantedPage) {

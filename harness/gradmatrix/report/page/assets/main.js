@@ -4,7 +4,7 @@
 const readState = () => new URLSearchParams(location.hash.slice(1));
 
 function start(results) {
-  const layout = layOut(results.entries);
+  const layout = layOut(results);
   const [form, grid, dialog] = ["filters", "grid", "detail"].map(byId);
   const controls = [...form.querySelectorAll("[name]")];
   let drawn = null; // the filters that the grid shows
@@ -48,8 +48,7 @@ function start(results) {
     const wanted = parseInt(state.get("page"), 10) || 1;
     const view = drawGrid(layout, axisFilter(state), matchFilter(state, results.groups), wanted);
     page = view.page;
-    const total = number(results.entries.length);
-    byId("count").textContent = filtered ? `${number(view.found)} of ${total} match` : `${total}, the worst first`;
+    byId("count").textContent = filtered ? `${number(view.found)} matching` : "the worst first";
     byId("pager").hidden = view.pages === 1;
     byId("pager").querySelector("span").textContent = `Page ${number(page)} of ${number(view.pages)}`;
     byId("previous").setAttribute("aria-disabled", page === 1);
