@@ -68,11 +68,12 @@ def pytest_pycollect_makeitem(collector: Any, name: str, obj: Any) -> list[pytes
     if (case := case_in(obj)) is None:
         return None
     # A case that was imported runs here only if its own file is not collected.
-    host, defined = collector.config.stash[HOST], getattr(collector.obj, REGISTRY, None)
-    if defined is None and case.file == str(collector.path):
-        return list(items_of(collector, case, _run_case))
-    elsewhere = case in (defined or ()) or host.is_case_file(Path(case.file or ""))
-    return [] if elsewhere else list(items_of(collector, case, _run_case))
+    collected = (
+        case.file == str(collector.path)
+        or collector.config.stash[HOST].is_case_file(Path(case.file or ""))
+        or case in getattr(collector.obj, REGISTRY, ())
+    )
+    return [] if collected else list(items_of(collector, case, _run_case))
 
 
 def cells_of(item: pytest.Item, name: str) -> list[Cell]:

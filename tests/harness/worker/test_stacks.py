@@ -90,6 +90,17 @@ def test_only_a_plain_lack_excuses_an_error(stack):
     assert stack.lacks(mistaken.value) is None
 
 
+def test_autograd_gives_a_gradient_of_the_wrong_shape_as_it_is():
+    from autograd.extend import defvjp, primitive
+
+    faulty = primitive(lambda x: x)
+    defvjp(faulty, lambda answer, x: lambda g: np.ones(3))
+    x = np.ones(1)
+    _, pullback = stacks.load("autograd").vjp(lambda x, y: [faulty(x) + y], [x, x])
+
+    assert [gradient.shape for gradient in pullback([x])] == [(3,), (1,)]
+
+
 @pytest.mark.peers
 def test_jax_is_left_in_the_mode_that_the_project_chose():
     jax = pytest.importorskip("jax")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import autograd
 import autograd.builtins
 import autograd.numpy as anp
+from autograd.extend import defvjp, primitive, vspace
 from autograd.tracer import getval, isbox
 
 from gradmatrix.worker.stacks.base import Array, Flat, Pullback, inexact
@@ -27,16 +29,44 @@ class Autograd(NumPy):
         return str(anp.result_type(getval(array)).name)
 
     def vjp(self, function: Flat, primals: Sequence[Array]) -> tuple[list[Array], Pullback]:
-        pullback, outputs = autograd.make_vjp(_packed(function))(_pack(primals))
-        return list(outputs), lambda cotangents: _conjugates(
-            pullback(_pack(_conjugates(cotangents)))
+        slots = [_Slot(primal, vspace(primal).zeros()) for primal in map(inexact, primals)]
+        traced = _packed(function)
+        back, outputs = autograd.make_vjp(lambda root: traced([_enter(root, s) for s in slots]))(
+            0.0
         )
+
+        def pullback(cotangents: Sequence[Array]) -> list[Array]:
+            back(_pack(_conjugates(cotangents)))
+            return _conjugates([slot.gradient for slot in slots])
+
+        return list(outputs), pullback
 
     def jvp(
         self, function: Flat, primals: Sequence[Array], tangents: Sequence[Array]
     ) -> tuple[list[Array], list[Array]]:
         outputs, pushed = autograd.make_jvp(_packed(function))(_pack(primals))(_pack(tangents))
         return list(outputs), list(pushed)
+
+
+@dataclass
+class _Slot:
+    """A primal, traced on its own. In a tuple, a gradient of the wrong shape would be added to
+    zeros, and so be hidden or raise."""
+
+    primal: Array
+    gradient: Array
+
+    def receive(self, gradient: Array) -> float:
+        self.gradient = gradient
+        return 0.0
+
+
+@primitive
+def _enter(root: float, slot: _Slot) -> Array:
+    return slot.primal
+
+
+defvjp(_enter, lambda answer, root, slot: slot.receive)
 
 
 def _pack(arrays: Sequence[Array]) -> Array:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -68,8 +67,6 @@ class Dualcast(Stack):
         return None
 
     def watch(self, tally: Tally) -> AbstractContextManager[object]:
-        serial = count()
-
         def on_event(event: Any) -> None:
             _count_kernel(event)
             if event.kind == "launch":
@@ -77,9 +74,7 @@ class Dualcast(Stack):
             elif event.device == "cpu" and (tally.scope.device or "").startswith("cuda"):
                 return  # in a run on the GPU, an array on the host is there on purpose
             elif event.kind == "scalar-indexing":
-                tally.touch(
-                    event.bytes, Element(None, getattr(event, "element", next(serial))), event.phase
-                )
+                tally.touch(event.bytes, Element(None, event.element), event.phase)
             elif event.kind == "host-transfer":
                 tally.read(event.bytes, phase=event.phase)
 
