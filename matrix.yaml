@@ -1,6 +1,6 @@
 # The keys are described in docs/matrix.md.
 cases: [cases]
-stacks: [dualcast, autograd]
+stacks: [dualcast, autograd, numpy]
 eltypes: [float16, bfloat16, float32, float64, complex64, complex128]
 devices: [cpu, cuda, cuda-unified, cuda-host]
 variants: [eager, jit]
@@ -41,3 +41,73 @@ runtimes:
     devices: [cpu, cuda]
     python: "3.11"
     packages: [torch==2.13.0]
+
+# Faults of released libraries. Each case's docstring says more.
+known:
+  - case: autograd_norm_complex
+    stack: autograd
+    when: autograd<1.9
+    kind: gradient-mismatch
+    reason: The gradient of a complex norm is conjugated
+  - case: autograd_prod_zero
+    stack: autograd
+    kind: gradient-mismatch
+    reason: The rule for prod divides by a zero factor
+  - case: autograd_where_broadcast
+    stack: autograd
+    kind: gradient-mismatch
+    reason: The gradient of where is not summed to a broadcast input's shape
+  - case: numpy_percentile_float16
+    when: numpy>=2,<2.4
+    kind: value-mismatch
+    reason: A position past 65504 overflows float16
+  - case: jax_pow_int_exponent
+    stack: jax
+    when: jax>=0.4.15,<0.4.19
+    kind: gradient-mismatch
+    reason: x ** 0 has a slope of 1
+  - case: jax_ldexp_grad
+    stack: jax
+    when: jax<0.4.34
+    kind: gradient-mismatch
+    reason: The gradient of ldexp is 0
+  - case: jax_ldexp_overflow
+    stack: jax
+    when: jax>=0.4.34,<0.6.1
+    kind: value-mismatch
+    reason: ldexp forms the power of two first, which overflows
+  - case: jax_logsumexp_where
+    stack: jax
+    when: jax<0.5
+    kind: gradient-mismatch
+    reason: A large masked entry gets NaN
+  - case: [jax_i0_second_derivative, jax_sinc_near_zero]
+    stack: jax
+    when: jax<0.11.2
+    kind: gradient-mismatch
+    reason: The derivative is lost at or near 0
+  - case: jax_arccosh_complex
+    stack: jax
+    when: jax>=0.4.31,<0.11.2
+    kind: gradient-mismatch
+    reason: The derivative has the wrong sign in the left half-plane
+  - case: torch_logcumsumexp_jvp
+    stack: torch
+    kind: gradient-mismatch
+    reason: Forward mode loses a small entry's tangent
+  - case: torch_logaddexp_second
+    stack: torch
+    kind: gradient-mismatch
+    reason: The second derivative is NaN where it is 0
+  - case: torch_repeated_index_bfloat16
+    stack: torch
+    kind: gradient-mismatch
+    reason: The gradient of indexing is added up in bfloat16
+  - case: torch_scatter_amax_excluded_tie
+    stack: torch
+    kind: gradient-mismatch
+    reason: An excluded value takes a share of the gradient when it ties
+  - case: torch_dist_real_complex
+    stack: torch
+    kind: error
+    reason: The backward pass of dist raises for a real and a complex input

@@ -31,6 +31,7 @@ class Project:
         self.root = root
         self.env = {
             **{name: value for name, value in os.environ.items() if name != "GITHUB_ACTIONS"},
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # workers start sooner
             "PYTHONPATH": os.pathsep.join(str(REPOSITORY / one) for one in ("harness", "library")),
         }
         root.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,7 @@ class _ClusterRun:
         workers = client.run(lambda dask_worker: dask_worker.state.total_resources)
         self._no_gpu = None if any(has.get("GPU") for has in workers.values()) else NO_GPU
         self._tasks: dict[Any, tuple[str, list[Cell]]] = {}
-        self._finished = as_completed()
+        self._finished = as_completed(loop=client.loop)
 
     def gather(self) -> None:
         request = self._ledger.request

@@ -1,7 +1,10 @@
 """Planted faults, through the real command, to their findings and exit statuses."""
 
+import sys
+
 import pytest
 
+from gradmatrix.cli import main
 from support.projects import RIGHT_CASE, SMALL_MATRIX, Project
 
 FAULTS = """
@@ -112,16 +115,20 @@ def test_a_crash_a_hang_and_a_broken_file_cost_one_result_each(tmp_path):
         (["-m", "none.yaml"], "none.yaml: no such file"),
     ],
 )
-def test_bad_usage_is_status_2_and_writes_nothing(tmp_path, arguments, message):
-    project = Project(tmp_path, right=RIGHT_CASE)
-    assert message in project.run("run", *arguments, status=2)
+def test_bad_usage_is_status_2_and_writes_nothing(
+    tmp_path, monkeypatch, capsys, arguments, message
+):
+    monkeypatch.chdir(Project(tmp_path, right=RIGHT_CASE).root)
+    with pytest.raises(SystemExit, match="2"):
+        sys.exit(main(["run", *arguments]))
+    assert message in capsys.readouterr().err
     assert not (tmp_path / "reports").exists()
 
 
 @pytest.mark.parametrize("line", ["stacks: [numpy, tensorflow]", "devices: [cpu, tpu]"])
 def test_a_name_that_no_plugin_adds_is_refused(tmp_path, line):
     project = Project(tmp_path, line + "\nruntimes: {here: {inherit: true}}", right=RIGHT_CASE)
-    assert "the choices are" in project.run("run", status=2)
+    assert f"{line.partition(':')[0]}: unknown" in project.run("run", status=2)
 
 
 def test_two_cases_with_one_name_are_refused(tmp_path):

@@ -43,12 +43,16 @@ class Runtime:
         """The variables to lay over ours for a process that runs in it."""
         if not self.folder:
             return self.recipe.variables
-        return {
+        variables = {
             "PYTHONPATH": "",
             "VIRTUAL_ENV": str(self.folder / "env"),
             "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),
-            **self.recipe.variables,
         }
+        if sys.dont_write_bytecode and not self.recipe.spec.inherit:
+            # uv compiles nothing, so every worker would. Keep the bytecode, but in our own folder.
+            variables["PYTHONDONTWRITEBYTECODE"] = ""
+            variables["PYTHONPYCACHEPREFIX"] = str(self.folder / "bytecode")
+        return variables | self.recipe.variables
 
     @property
     def packages(self) -> dict[str, str]:
