@@ -58,8 +58,9 @@ class Interpreter:
             self.finished = True
 
 
-def is_tracing() -> bool:
-    return bool(_stack.get())
+def interpreters() -> tuple[Interpreter, ...]:
+    """Those at work on this thread, outermost first."""
+    return _stack.get()
 
 
 def stager() -> Interpreter | None:

@@ -55,7 +55,7 @@ class Primitive:
     def pullback(
         self, cotangents: Derivatives, inputs: Arrays, outputs: Arrays, wanted: Sequence[bool]
     ) -> Derivatives | None:
-        """The adjoint of `tangent` under Re⟨a, b⟩, for each wanted input; None to have it derived."""
+        """The adjoint of `tangent` under Re⟨a, b⟩ for each wanted input, or None to derive it."""
         return None
 
     def remembers(self, inputs: Arrays, wanted: Sequence[bool]) -> Sequence[bool]:
