@@ -42,6 +42,9 @@ runtimes:
     python: "3.11"
     packages: [torch==2.13.0]
 
+exclude:
+  - {stack: [autograd, numpy, cupy], variant: jit, reason: These stacks have no compiler}
+
 # Faults of released libraries. Each case's docstring says more.
 known:
   - case: autograd_norm_complex
