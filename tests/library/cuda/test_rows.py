@@ -12,7 +12,18 @@ from support.sweeps import ELTYPES, assert_as_on_cpu, on_cpu, on_cuda, sweep_of
 
 INTEGRAL = [dtype for dtype in ELTYPES if not dtypes.is_inexact(dtype)]
 INEXACT = [dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128]
-EXACT = "add subtract multiply divide negative square sqrt floor_divide remainder fmod".split()
+EXACT = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "negative",
+    "square",
+    "sqrt",
+    "floor_divide",
+    "remainder",
+    "fmod",
+]
 ULPS = 12  # CUDA documents up to 11, for gamma
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -6,8 +6,9 @@ import math
 import textwrap
 
 from dualcast.devices.base import Shape
-from dualcast.devices.cuda.render import Code, Renderer, c_type
+from dualcast.devices.cuda.render import Renderer
 from dualcast.devices.cuda.source import Source, assemble, entry_point, pointer_field, scalar_field
+from dualcast.devices.cuda.spelling import Code, c_type
 from dualcast.scalar import ir
 
 

@@ -12,14 +12,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dualcast.devices.base import Shape, Sweep
-from dualcast.devices.cuda.render import weight
+from dualcast.devices.cuda.analysis import weight
 from dualcast.scalar import ir
 
 THREADS = 256  # as in the prelude
 NARROW_LIMIT = 2**31 - 2**24  # 32-bit indices need room to step past the end
 _PACK_BYTES = 16
 _BYTES_IN_FLIGHT = 64  # for each thread: what it takes to hide the latency of fast memory
-_UNROLLED_WEIGHT = 1200  # beyond it, arithmetic hides that latency, and compiling is slow
+_UNROLLED_WEIGHT = 800  # beyond it, arithmetic hides that latency, and compiling is slow
+_PACK_WEIGHT = 1200  # beyond it, the loads are too small a share to be worth a wider pack
 _TILE = 32  # elements each way, where operands disagree on which dimension is contiguous
 
 
@@ -222,7 +223,7 @@ def _width(dimensions: list[_Dimension], lane: int, arrays: list[_Array], heavin
     if not dense:
         return 1
     width = min(8, _PACK_BYTES // max(arrays[i].itemsize for i in dense))
-    while width > 1 and width * heaviness > 2 * _UNROLLED_WEIGHT:
+    while width > 1 and width * heaviness > _PACK_WEIGHT:
         width //= 2
     others = dimensions[:lane] + dimensions[lane + 1 :]
     ragged = others and dimensions[lane].length % width  # a single dimension may end in a tail

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from dualcast.devices.cuda.render import UNROLLED_TRIPS, is_unrolled
+from dualcast.devices.cuda.analysis import UNROLLED_TRIPS, is_unrolled
 from dualcast.scalar import ir
 from dualcast.scalar.table import ROWS
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from dualcast.devices.base import Sweep
 from dualcast.devices.cuda.geometry import Geometry
 from dualcast.devices.cuda.layout import Form, Layout
-from dualcast.devices.cuda.render import c_type
 from dualcast.devices.cuda.residence import residences, size_in_bytes
 from dualcast.devices.cuda.source import Field, integer_field, pointer_field, scalar_field
+from dualcast.devices.cuda.spelling import c_type
 from dualcast.scalar import ir
 
 

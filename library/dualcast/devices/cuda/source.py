@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dualcast.devices.cuda.render import Code, c_type, identifier
+from dualcast.devices.cuda.spelling import Code, c_type, identifier
 from dualcast.scalar import ir
 from dualcast.scalar.dtypes import DType
 

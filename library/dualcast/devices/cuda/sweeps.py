@@ -7,10 +7,11 @@ from contextlib import nullcontext
 
 from dualcast.devices.base import Sweep
 from dualcast.devices.cuda.layout import THREADS, Form
-from dualcast.devices.cuda.render import Code, Renderer, c_type, converted
+from dualcast.devices.cuda.render import Renderer
 from dualcast.devices.cuda.residence import residences
 from dualcast.devices.cuda.signature import count_type, fields_of, offset_type
 from dualcast.devices.cuda.source import Source, assemble, entry_point
+from dualcast.devices.cuda.spelling import Code, c_type, converted
 from dualcast.scalar import ir
 
 
@@ -134,14 +135,15 @@ class _Writer:
 
     def _loop(self, start: str, end: str, width: int, unroll: int) -> None:
         """Starts all its loads before it uses any."""
-        code = self.code
+        code, lane = self.code, self.form.lane
         loaded = {i: p for i, p in self.operands.items() if self._moves(p, self.walked)}
         code("#pragma unroll 1")
         with code.braces(f"for ({self.count} n = {start}; n < {end}; n += {unroll} * step)"):
             for i, pattern in loaded.items():
                 type_ = c_type(self.function.params[i].dtype)
-                packed = self._moves(pattern, [self.form.lane])
-                code(f"{f'dc::Pack<{type_}, {width}>' if packed else type_} x{i}[{unroll}];")
+                holders = {"0": type_, "1": f"dc::Loaded<{type_}, {width}>"}
+                holder = holders.get(self._stride(pattern, lane), f"dc::Pack<{type_}, {width}>")
+                code(f"{holder} x{i}[{unroll}];")
             with code.unrolled("u", unroll), code.braces(f"if (n + u * step < {end})"):
                 self._locate("n + u * step", self.walked, loaded.values(), width, "at")
                 for i, pattern in loaded.items():
@@ -153,7 +155,7 @@ class _Writer:
                     self._apply()
                 self._locate("n + u * step", self.walked, self.stored.values(), width, "at")
                 for i, pattern in self.stored.items():
-                    to, stride = f"a.y{i} + at{pattern}", self._stride(pattern, self.form.lane)
+                    to, stride = f"a.y{i} + at{pattern}", self._stride(pattern, lane)
                     dense = stride == "1"
                     code(
                         f"dc::store({to}, y{i});"

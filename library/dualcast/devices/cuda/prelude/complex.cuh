@@ -42,7 +42,7 @@ DC_COMPLEX operator*(Complex<T> a, Complex<T> b) {
 DC_COMPLEX operator/(Complex<T> a, Complex<T> b) {
   const bool wide = abs(b.re) >= abs(b.im);
   const T large = wide ? b.re : b.im, small = wide ? b.im : b.re;
-  if (wide && large == 0) return {a.re / T(0), a.im / T(0)};
+  if (wide && large == 0) return scaled(a, infinity<T>());
   const T ratio = small / large, re = wide ? 1 : ratio, im = wide ? ratio : 1;
   const Complex<T> product = {a.re * re + a.im * im, a.im * re - a.re * im};
   return scaled(product, 1 / (large + small * ratio));

@@ -4,7 +4,7 @@ namespace dc {
 constexpr int THREADS = 256;  // in every block of a sweep
 
 // Neighbouring elements that move in one instruction.
-template <class T, int N> struct alignas(N * sizeof(T)) Pack {
+template <class T, int N> struct Pack {
   T elements[N];
   DC_INLINE T& operator[](int i) { return elements[i]; }
 };
@@ -12,9 +12,14 @@ template <class T, int N> struct alignas(N * sizeof(T)) Pack {
 template <int bytes> struct Raw { using Type = typename Sized<bytes>::Bits; };
 template <> struct Raw<16> { using Type = uint4; };
 
-// Through a type that the compiler cannot take apart.
-template <int N, class T> DC_INLINE Pack<T, N> load(const T* from) {
-  return bit_cast<Pack<T, N>>(*reinterpret_cast<const typename Raw<N * sizeof(T)>::Type*>(from));
+// A pack as it was loaded. Taking it apart any earlier than its use would wait for the load.
+template <class T, int N> struct Loaded {
+  typename Raw<N * sizeof(T)>::Type raw;
+  DC_INLINE T operator[](int i) const { return bit_cast<Pack<T, N>>(raw)[i]; }
+};
+
+template <int N, class T> DC_INLINE Loaded<T, N> load(const T* from) {
+  return {*reinterpret_cast<const typename Raw<N * sizeof(T)>::Type*>(from)};
 }
 
 template <int N, class T> DC_INLINE void store(T* to, Pack<T, N> pack) {
