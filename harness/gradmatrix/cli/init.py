@@ -23,7 +23,6 @@ _STACK_OF = {name: name for name in ("torch", "jax", "autograd", "cupy")} | {
 }
 
 _FOUNDING_MATRIX = """\
-cases: [cases]
 stacks: [dualcast]
 eltypes: [float32, float64, complex64, complex128]
 devices: [cpu]  # add cuda, and cupy-cuda12x or cupy-cuda13x to `packages`, to test a GPU
@@ -33,7 +32,6 @@ runtimes:
 """
 
 _PROJECT_MATRIX = """\
-cases: [cases]
 stacks: [{stack}]
 eltypes: [float32, float64, complex64]
 devices: [{devices}]
@@ -78,9 +76,16 @@ def execute(args: argparse.Namespace) -> int:
         text, cases = _for_project(settings.get("project", {}), pyproject)
     else:
         text, cases = _FOUNDING_MATRIX, _founding_cases()
-    _create(matrix, text)
+    folder = "cases"
+    if _packages_every_folder(settings, matrix.parent):
+        folder = "tests/cases"  # one of the few names that setuptools passes over
+        print(
+            "note: setuptools would take reports/ for a package and refuse to build; name yours "
+            'in pyproject.toml, as in [tool.setuptools.packages.find] include = ["yours*"]'
+        )
+    _create(matrix, f"cases: [{folder}]\n{text}")
     for name, source in cases.items():
-        _create(matrix.parent / "cases" / name, source)
+        _create(matrix.parent / folder / name, source)
     print("Next: gradmatrix run" + f" -m {matrix}" * (args.matrix != "matrix.yaml"))
     return 0
 
@@ -94,6 +99,16 @@ def _create(path: Path, text: str) -> None:
         print(f"kept  {path}, which exists")
     else:
         print(f"wrote {path}")
+
+
+def _packages_every_folder(settings: dict[str, Any], root: Path) -> bool:
+    """Whether the project leaves it to setuptools to find its code in a flat layout."""
+    backend = settings.get("build-system", {}).get("build-backend", "setuptools")
+    named = {"packages", "py-modules", "package-dir"} & {
+        *settings.get("tool", {}).get("setuptools", {})
+    }
+    is_laid_out = any((root / name).exists() for name in ("src", "setup.py", "setup.cfg"))
+    return "project" in settings and backend.startswith("setuptools") and not (named or is_laid_out)
 
 
 def _founding_cases() -> dict[str, str]:

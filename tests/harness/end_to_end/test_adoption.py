@@ -11,10 +11,10 @@ from gradmatrix.runner.runtimes.requirements import read_toml
 from support.projects import REPOSITORY, RIGHT_CASE, Project
 
 
-def run_here(project, *arguments):
+def run_here(project):
     text = (project.root / "matrix.yaml").read_text().partition("runtimes:")[0]
     project.write("matrix.yaml", text + "runtimes: {here: {inherit: true}}")
-    project.run("run", *arguments)
+    project.run("run")
     assert set(project.statuses().values()) == {"pass"}
 
 
@@ -38,6 +38,7 @@ def test_init_in_a_project_writes_its_two_ends_and_a_case_that_passes(tmp_path, 
     matrix = load_matrix(tmp_path / "matrix.yaml")
     lowest, newest = matrix.runtimes["lowest"], matrix.runtimes["newest"]
     assert (matrix.stacks, lowest.python, lowest.resolution) == ((stack,), "3.11", "lowest")
+    assert matrix.cases == ("tests/cases",)  # setuptools would take cases/ for a second package
     assert "." in lowest.packages and "." in newest.packages
     run_here(project)
 

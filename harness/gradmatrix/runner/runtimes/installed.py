@@ -61,7 +61,7 @@ def pin(name: str, distribution: Distribution, root: Path) -> str:
     # Conda's packages name the folder that they were built in, which is long gone.
     if url and os.path.exists(path := url2pathname(urlsplit(url).path)):
         editable = "-e " if source.get("dir_info", {}).get("editable") else ""
-        return f"{editable}./{os.path.relpath(path, root)}"
+        return editable + f"./{os.path.relpath(path, root)}".removesuffix("/.")
     return f"{name}=={distribution.version}"
 
 
