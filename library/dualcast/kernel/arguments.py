@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualcast.core.array import Array
-from dualcast.kernel.crossing import array_leaf, is_array, is_sequence, number_leaf, table_leaf
+from dualcast.kernel import crossing
 from dualcast.scalar import dtypes
 from dualcast.scalar.dual import Dual
 from dualcast.scalar.frontend.capture import Leaf, Ref
@@ -24,15 +24,15 @@ class KernelBoundary:
 
     def leaf(self, value: Any, role: Role) -> Leaf | None:
         if isinstance(value, NUMBERS):
-            return number_leaf(value, role)
-        if is_array(value):
+            return crossing.number_leaf(value, role)
+        if crossing.is_array(value):
             is_host_number = isinstance(value, Array) and value._place is None
-            return array_leaf(value, None if is_host_number else value.ndim)
+            return crossing.array_leaf(value, None if is_host_number else value.ndim)
         if isinstance(value, Ref) and isinstance(value.value, NUMBERS):
-            held = number_leaf(value.value, Role.ARGUMENT)
+            held = crossing.number_leaf(value.value, Role.ARGUMENT)
             return held and held._replace(layout=0)
-        if type(value) is tuple or (is_sequence(value) and role != Role.ARGUMENT):
-            table = table_leaf(value)
+        if type(value) is tuple or (crossing.is_sequence(value) and role != Role.ARGUMENT):
+            table = crossing.table_leaf(value)
             # Stacked, 0-d arrays would be copies, and the kernel's writes to them lost.
             return table if table and not _holds_arrays(value) else None
         return None
@@ -53,6 +53,7 @@ class KernelBoundary:
         return (View if layout else Cell)(buffer, 0, shape, strides, weak)
 
     def check(self, value: Any, label: str) -> None:
+        crossing.check_eltype(value, label)
         is_frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
         accepted = (tuple, Ref, Dual, np.dtype, type(None))
         if not (is_frozen or isinstance(value, accepted) or callable(value)):
@@ -65,6 +66,6 @@ class KernelBoundary:
 
 
 def _holds_arrays(value: Any) -> bool:
-    if is_sequence(value):
+    if crossing.is_sequence(value):
         return any(map(_holds_arrays, value))
     return isinstance(value, Array)

@@ -19,10 +19,19 @@ def is_array(value: Any) -> bool:
     return isinstance(value, Array) or (hasattr(value, "strides") and is_native(value))
 
 
-def array_leaf(array: Any, layout: Any) -> Leaf:
+def array_leaf(array: Any, layout: Any) -> Leaf | None:
     if isinstance(array, Array):
         return Leaf(array.dtype, array._weak, layout)
-    return Leaf(dtypes.as_dtype(array.dtype), False, layout)
+    try:
+        return Leaf(dtypes.as_dtype(array.dtype), False, layout)
+    except TypeError:
+        return None
+
+
+def check_eltype(value: Any, label: str) -> None:
+    """For an argument that is not a leaf."""
+    if is_array(value):
+        raise TypeError(f"{label} is an array of {value.dtype}, and dualcast has no such eltype")
 
 
 def number_leaf(number: Any, role: Role) -> Leaf | None:

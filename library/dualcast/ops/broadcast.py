@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualcast.core.array import Array
+from dualcast.core.basic import Copy, move, reshape
+from dualcast.core.interpreter import bind
 from dualcast.core.place import common_place, default_place
 from dualcast.core.sharing import upload
 from dualcast.core.trees import Structure, flatten
 from dualcast.fusion.loop import without_unused
 from dualcast.kernel import crossing
+from dualcast.ops.joining import stack
 from dualcast.ops.mapping import map_function
 from dualcast.ops.operands import operands
 from dualcast.scalar import ir
@@ -56,6 +59,7 @@ class _Boundary:
         return number
 
     def check(self, value: Any, label: str) -> None:
+        crossing.check_eltype(value, label)
         if not (isinstance(value, (Ref, Dual, str, np.dtype, type(None))) or callable(value)):
             raise TypeError(
                 f"broadcast's {label} is a {type(value).__name__}: wrap it in dc.Ref to pass it "
@@ -141,8 +145,9 @@ def _tree(value: Any) -> Any:
 def _table(sequence: Any, leaf: Leaf, others: list[Any]) -> Any:
     """A long sequence as one array, through which gradients reach its items."""
     items, shape = crossing.table_items(sequence)
+    arrays = operands(*filter(crossing.is_array, [*others, *items]))
+    place = common_place(x._place for x in arrays) or default_place()
     if not any(isinstance(item, Array) for item in items):
-        arrays = operands(*filter(crossing.is_array, others))
-        place = common_place(x._place for x in arrays) or default_place()
         return upload(np.array(items, leaf.dtype).reshape(shape), place)
-    raise NotImplementedError
+    numbers = [x if x.dtype == leaf.dtype else bind(Copy(leaf.dtype), x) for x in operands(*items)]
+    return reshape(stack([move(x, place) for x in numbers]), shape)

@@ -53,6 +53,9 @@ class Dual(Operand):
     def __bool__(self) -> bool:
         return bool(self.value)
 
+    def __int__(self) -> int:
+        return int(self.value)
+
     def __repr__(self) -> str:
         return f"Dual({', '.join(map(repr, (self.value, *self.partials)))})"
 

@@ -52,6 +52,7 @@ class Flow:
         self.builder, self.is_kernel = Builder(), is_kernel
         self.state: State = {}
         self.depth = 0  # of run-time branches and loops
+        self.overflows = 0  # of Python's stack, in attempts to compile a loop
         self.positions: set[str] = set()  # the thread and block indices that the user reads
         self.naturals: set[ir.Atom] = set()  # never negative, so as indices they need no wrapping
 

@@ -87,7 +87,7 @@ def unmet(wanted: frozenset[Demand], names: list[str], arguments: dict[str, Any]
     by_name = {demand.parameter: demand for demand in wanted}
     for position, name in enumerate(names, 1):
         demand, value = by_name.get(name), arguments.get(name)
-        if demand and value is not None and rank_of(value) not in demand.ranks:
+        if demand and name in arguments and rank_of(value) not in demand.ranks:
             found = described(value)
             return f"argument {position} ({name}) must be a {demand.annotation}, not {found}"
     return None

@@ -53,6 +53,8 @@ class Record(Compound):
     def __getattr__(self, name: str) -> Any:
         if name in self._values:
             return self._values[name]
+        if name == "_replace":
+            return self._replace
         return self._class.member(name, self)
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from dualcast.scalar import dtypes
 from dualcast.scalar.builder import Symbol
-from dualcast.scalar.frontend.errors import CompileError
 from dualcast.scalar.frontend.flow import Owner, State, current, snapshot
 from dualcast.scalar.frontend.joining import Conflict, common_type, join
 from dualcast.scalar.frontend.values import (
@@ -25,6 +24,7 @@ from dualcast.scalar.operand import op
 
 _ALWAYS_UNROLLED = 4
 _LONGEST_UNROLLED = 4096
+_MOST_OVERFLOWS = 32  # an endless recursion through a loop would be retried at every level
 _ITEMS = "its items"
 
 
@@ -246,9 +246,10 @@ def each(
         try:
             with flow.builder.block() as block:
                 _rolled(items, body, stopped)
-        except (CompileError, TypeError):
+        except (TypeError, RecursionError) as error:
             # The body may need its counter at compile time, say to build a list.
-            if not is_fixed or items.count > _LONGEST_UNROLLED:
+            flow.overflows += isinstance(error, RecursionError)
+            if not is_fixed or items.count > _LONGEST_UNROLLED or flow.overflows > _MOST_OVERFLOWS:
                 raise
             flow.state, flow.builder.location = state, location
         else:

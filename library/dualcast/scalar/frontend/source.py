@@ -7,6 +7,7 @@ import ast
 import dis
 import linecache
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
@@ -76,12 +77,13 @@ def _essence(code: CodeType) -> list[Any]:
     """What the code does, leaving out what depends on where it was compiled."""
     essence: list[Any] = [code.co_varnames, code.co_argcount]
     real = [one for one in dis.get_instructions(code) if one.opname not in _PADDING]
+    offsets = [one.offset for one in real]
     for one in real:
         value = one.argval
         if isinstance(value, CodeType):
             value = _essence(value)
         elif one.opcode in dis.hasjrel + dis.hasjabs:
-            value = sum(other.offset < one.argval for other in real)
+            value = bisect_left(offsets, one.argval)
         elif isinstance(value, str):
             value = value.rpartition(".<locals>.")[2]  # Python 3.10 holds qualified names
         elif not isinstance(value, frozenset):
