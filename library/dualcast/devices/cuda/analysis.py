@@ -64,15 +64,36 @@ def _trips(block: ir.Block) -> float:
     return max(nested, default=1)
 
 
-def weight(block: ir.Block) -> int:
-    """Roughly how many instructions a block compiles to."""
-    total = 0
-    for statement in block:
+def constants(body: ir.Block) -> set[Any]:
+    """The atoms that the compiler knows, once it has unrolled loops."""
+    known: set[Any] = set()
+    for statement in ir.walk(body):
+        known.update(atom for atom in ir.operands_of(statement) if isinstance(atom, ir.Const))
+        if isinstance(statement, ir.For) and is_unrolled(statement):
+            known.add(statement.counter)
+        elif isinstance(statement, ir.Step) and statement.target and not statement.target.mutable:
+            arithmetic = statement.op in ROWS or statement.op == "convert"
+            if arithmetic and known.issuperset(statement.args):
+                known.add(statement.target)
+    return known
+
+
+def weight(body: ir.Block) -> int:
+    """Roughly how many instructions of arithmetic a body compiles to, and at least 1."""
+    known = constants(body)
+
+    def of(statement: ir.Statement) -> int:
         if isinstance(statement, ir.Step):
-            cost = 20 if statement.op in _LIBRARY_ROWS else int(statement.op != "convert")
-            total += cost * (4 if any(dtypes.is_complex(a.dtype) for a in statement.args) else 1)
-        elif isinstance(statement, ir.For) and is_unrolled(statement):
-            total += int(_trips((statement,)) / _trips(statement.body)) * weight(statement.body)
-        else:
-            total += sum(map(weight, ir.blocks_of(statement)))
-    return total
+            return 0 if statement.target in known else _cost(statement)
+        inner = sum(of(one) for block in ir.blocks_of(statement) for one in block)
+        if isinstance(statement, ir.For) and is_unrolled(statement):
+            return inner * int(_trips((statement,)) / _trips(statement.body))
+        return inner
+
+    return max(1, sum(map(of, body)))
+
+
+def _cost(step: ir.Step) -> int:
+    if step.op not in ROWS or step.op == "where" or step.args[0].dtype == dtypes.bool_:
+        return int(step.op == "accumulate")  # most of these come to nothing
+    return (15 if step.op in _LIBRARY_ROWS else 1) * (4 if step.args[0].dtype.kind == "c" else 1)

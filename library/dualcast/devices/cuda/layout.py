@@ -104,11 +104,11 @@ def arrange(sweep: Sweep, shape: Shape, views: Sequence[View | None], out: View 
     strides = [tuple(one.strides[i] for one in dimensions) for i in range(len(arrays))]
     distinct = tuple(dict.fromkeys(strides))
     numbers = iter([distinct.index(one) for one in strides])
-    heaviness = max(1, weight(sweep.function.body))
+    heaviness = weight(sweep.function.body)
     width = 1 if trivial else _width(dimensions, lane, arrays, heaviness)
     loaded = zip(arrays, strides, strict=True)
     pack_bytes = width * sum(
-        a.itemsize for a, one in loaded if a.traffic == a.itemsize and any(one)
+        a.itemsize for a, one in loaded if a.traffic == a.itemsize and all(one)
     )
     wanted = -(-_BYTES_IN_FLIGHT // max(pack_bytes, _PACK_BYTES // 2))
     affordable = min(_UNROLLED_WEIGHT // (width * heaviness), 8 if width == 1 else 4)

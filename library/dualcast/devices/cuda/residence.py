@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
-from dualcast.devices.cuda.analysis import UNROLLED_TRIPS, is_unrolled
+from dualcast.devices.cuda.analysis import UNROLLED_TRIPS, constants
 from dualcast.scalar import ir
-from dualcast.scalar.table import ROWS
 
 Residence = Literal["registers", "shared", "global"]
 _REGISTER_BYTES = 256  # for the arguments, and as much again for the accumulators
@@ -18,7 +17,9 @@ def residences(function: ir.Function) -> dict[ir.Buffer, Residence]:
 
     A short accumulator is a thread's own even if its offsets vary, and so are not registers'.
     """
-    varying = _indexed_at_run_time(function.body)
+    known = constants(function.body)
+    loads = (step.args for step in ir.steps(function.body) if step.op == "load")
+    varying = {buffer for buffer, offset in loads if offset not in known}
     tables = [param for param in function.params if isinstance(param, ir.Buffer)]
     places: dict[ir.Buffer, Residence] = dict.fromkeys([*tables, *function.accumulators], "global")
     for buffers in ([one for one in tables if one not in varying], function.accumulators):
@@ -40,23 +41,3 @@ def _fitting(buffers: list[ir.Buffer], room: int) -> list[ir.Buffer]:
         if room >= 0:
             chosen.append(buffer)
     return chosen
-
-
-def _indexed_at_run_time(body: ir.Block) -> set[ir.Buffer]:
-    """The buffers with a load whose offset is still unknown once loops are unrolled."""
-    known: set[Any] = set()
-    varying = set()
-
-    def is_known(atom: Any) -> bool:
-        return isinstance(atom, ir.Const) or atom in known
-
-    for statement in ir.walk(body):
-        if isinstance(statement, ir.For) and is_unrolled(statement):
-            known.add(statement.counter)
-        elif isinstance(statement, ir.Step) and statement.target is not None:
-            arithmetic = statement.op in ROWS or statement.op == "convert"
-            if arithmetic and not statement.target.mutable and all(map(is_known, statement.args)):
-                known.add(statement.target)
-            elif statement.op == "load" and not is_known(statement.args[1]):
-                varying.add(statement.args[0])
-    return varying

@@ -114,6 +114,7 @@ runtime = SimpleNamespace(
     driverGetVersion=lambda: 13000,
     freeHost=free,
     getDevice=lambda: machine.current.gpu,
+    getDeviceProperties=lambda gpu: {"name": b"an emulator (NOT a GPU)"},
     getDeviceCount=lambda: machine.GPUS,
     hostAlloc=lambda size, flags: allocate(size, HOST),
     memGetInfo=lambda: machine.bind_context() or (CAPACITY, CAPACITY),
