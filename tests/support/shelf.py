@@ -41,7 +41,7 @@ class Shelf:
         return self._run(matrix, selection.runtimes)
 
     def rerun(self, matrix, cells):
-        return self._run(matrix, [cells[0].runtime])
+        return self._run(matrix, [cell.runtime for cell in cells])
 
     def _run(self, matrix, names):
         records, results = {}, []

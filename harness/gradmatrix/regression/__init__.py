@@ -3,6 +3,6 @@
 from gradmatrix.regression.baseline import load_baseline
 from gradmatrix.regression.downstream import with_downstream
 from gradmatrix.regression.flakiness import retry
-from gradmatrix.regression.verdict import conclude, review
+from gradmatrix.regression.verdict import check_stored, conclude, review
 
-__all__ = ["conclude", "load_baseline", "retry", "review", "with_downstream"]
+__all__ = ["check_stored", "conclude", "load_baseline", "retry", "review", "with_downstream"]

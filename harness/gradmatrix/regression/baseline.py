@@ -68,7 +68,7 @@ def accept(run: Run, path: Path) -> Baseline | None:
             f"that run is not fit to be a baseline: {run.problems[0].splitlines()[0]}\n"
             "Mend that, or run the rest with --runtime and accept it."
         )
-    with locked(path):
+    with locked(path.parent):
         old = read_baseline(path) if path.exists() else None
         write_atomically(path, _text(_updated(old or Baseline(), run)))
     return old

@@ -7,10 +7,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from filelock import FileLock
-
 from gradmatrix.config import Downstream, Matrix, RuntimeSpec, UsageError
 from gradmatrix.regression.projects import is_project, own_projects
+from gradmatrix.regression.storage import locked
 from gradmatrix.runner import BuildError, redact, run_command
 from gradmatrix.runner.credentials import remember_secrets
 from gradmatrix.runner.runtimes.requirements import read_group
@@ -91,8 +90,7 @@ def _folder(matrix: Matrix, entry: Downstream, name: str) -> Path:
             raise UsageError("`ref` goes with `git`, which takes a local repository's path too")
         return folder
     folder = matrix.work_folder / "downstream" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{name}.lock")):
+    with locked(folder):
         _check_out(*_url_and_ref(entry), folder, matrix.root)
     return folder
 

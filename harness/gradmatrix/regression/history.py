@@ -8,7 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def read_history(out: Path) -> History:
 
 def record(run: Run, comparison: Comparison, out: Path) -> History:
     """Adds the run. The index is replaced last, so a run is either recorded or it is not."""
-    with locked(_index(out)):
+    with locked(_index(out).parent):
         history = _extended(read_history(out), run, comparison)
         _archive(run, _index(out).parent)
         index = {
@@ -62,7 +62,9 @@ def _index(out: Path) -> Path:
 
 
 def _archive(run: Run, folder: Path) -> None:
-    data = json.dumps(to_json(run)).encode()
+    # Results become JSON data one at a time, which halves the memory that a large run needs.
+    head = to_json(replace(run, results=()))
+    data = json.dumps({**head, "results": run.results}, default=to_json).encode()
     name = f"{re.sub(r'[^0-9T]', '', run.started)[:15]}-{hashlib.sha256(data).hexdigest()[:8]}"
     write_atomically(folder / f"{name}.json.gz", gzip.compress(data, compresslevel=3))
     newest_first = sorted(folder.glob("[0-9]*T*-*.json.gz"), reverse=True)

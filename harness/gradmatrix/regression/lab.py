@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from gradmatrix.config import Matrix
 from gradmatrix.regression.releases import Release, list_releases
+from gradmatrix.regression.storage import locked
 from gradmatrix.regression.trials import Trial, Wish, pinned_version
 from gradmatrix.results import Run
 from gradmatrix.runner import BuildError, find_uv, redact, remove_runtime, run_command, uv_variables
+from gradmatrix.runner.credentials import without_credentials
 from gradmatrix.runner.runtimes import read_recipe
 
 
@@ -26,19 +27,15 @@ from gradmatrix.runner.runtimes import read_recipe
 def scratch_folder(matrix: Matrix) -> Iterator[Path]:
     """A folder that is gone afterwards or, after a kill, once the next one is made."""
     home = matrix.work_folder / "trials"
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / ".lock"):
-        for abandoned in home.glob("trial-*"):
-            with suppress(Timeout), FileLock(abandoned / ".lock", timeout=0):
-                shutil.rmtree(abandoned, ignore_errors=True)
-        folder = Path(tempfile.mkdtemp(prefix="trial-", dir=home))
-        in_use = FileLock(folder / ".lock")
-        in_use.acquire()
-    try:
+    with ExitStack() as stack:
+        with locked(home):
+            for abandoned in home.glob("trial-*"):
+                with suppress(OSError), locked(abandoned, wait=False):
+                    shutil.rmtree(abandoned)
+            folder = Path(tempfile.mkdtemp(prefix="trial-", dir=home))
+            stack.enter_context(locked(folder))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        in_use.release()
 
 
 class Lab:
@@ -133,8 +130,7 @@ class Lab:
         recipe = read_recipe(matrix, name)
         command = [find_uv(), "pip", "compile", "--no-header", "--no-annotate", "--python"]
         command += [recipe.python, self._write("requirements", recipe.requirements), *options]
-        command += ["--override", self._write("overrides", recipe.overrides)]
-        command += ["--no-index"] * (not recipe.sources.use_default_index)
+        command += [*recipe.options, "--override", self._write("overrides", recipe.overrides)]
         done = run_command(command, matrix.root, uv_variables(matrix, name, self._scratch / home))
         if done.returncode:
             raise BuildError(redact(re.sub(r"(?m)^warning: .*\n", "", done.stderr)))
@@ -151,7 +147,7 @@ class Lab:
             self._template,
             python=spec.python,
             index=spec.index,
-            packages=(*self._source_options(home), *lines),
+            packages=(*self._source_options(home), *map(self._with_login, lines)),
             resolution="highest",
             lock=None,
             groups=(),
@@ -169,6 +165,16 @@ class Lab:
             yield f"--index-url {sources.default_index}"
         if not sources.use_default_index:
             yield "--no-index"
+        flags = self._recipes[home].options
+        if options := [flag for flag in flags if flag not in ("--no-index", "--require-hashes")]:
+            yield shlex.join(options)
+
+    def _with_login(self, pin: str) -> str:
+        """Pins are recorded without the credentials that their URLs were given with."""
+        asked = " ".join(line for one in self._recipes.values() for line in one.requirements)
+        for host in re.findall(r"\w+://[^/\s]+@[^/\s]+/", asked):
+            pin = pin.replace(without_credentials(host), host)
+        return pin
 
     def _write(self, name: str, lines: Iterable[str]) -> str:
         path = self._scratch / f".{name}.txt"

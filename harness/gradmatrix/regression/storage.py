@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
-import tempfile
+import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from gradmatrix.config import UsageError
 
 
-def locked(path: Path) -> FileLock:
-    """Held from reading a file to replacing it. The lock file stays out of the user's folders."""
-    name = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
-    return FileLock(Path(tempfile.gettempdir(), f"gradmatrix-{name}.lock"), mode=0o666)
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    """Locks the folder itself, so that no lock file lands beside a committed baseline."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -55,7 +55,7 @@ class Trial:
         if self.error:
             return f"does not install: {one_line(self.error)}"
         reasons = [import_failure(result) for result in self.results]
-        return next(iter(reasons), "the case is not collected") if all(reasons) else None
+        return next(iter(reasons), "does not have the case") if all(reasons) else None
 
 
 def pinned_version(pin: str | None) -> str | None:
@@ -67,7 +67,7 @@ def pinned_version(pin: str | None) -> str | None:
 def import_failure(result: Result) -> str | None:
     """Why the result says nothing of the code under test, if it does not."""
     if result.status in ("skipped", "unavailable"):
-        return f"the case is {result.status}: {one_line(result.reason or '')}"
+        return f"leaves the case {result.status}: {one_line(result.reason or '')}"
     for finding in result.findings:
         at_import = (
             finding.cause in ("ImportError", "ModuleNotFoundError")

@@ -5,13 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 
 from gradmatrix.config import Matrix
-from gradmatrix.regression.answers import answers_for
+from gradmatrix.regression.answers import answers_for, read_answers
 from gradmatrix.regression.baseline import Baseline
 from gradmatrix.regression.comparison import compare
 from gradmatrix.regression.drift import with_drift, with_known_drift
 from gradmatrix.regression.history import History, read_history, record
 from gradmatrix.regression.records import Comparison, Review
 from gradmatrix.results import Run
+
+
+def check_stored(out: Path) -> None:
+    """Refuses a damaged history or answer before a run, when that costs no results."""
+    read_history(out)
+    read_answers(out)
 
 
 def conclude(run: Run, out: Path, baseline: Baseline | None, matrix: Matrix | None) -> Review:

@@ -243,6 +243,14 @@ def test_ends_that_allow_no_search(shelf):
         along(shelf, [result(status="unavailable"), BAD])
 
 
+def test_a_flaky_case_is_refused(shelf):
+    shelf.add("lib", series(3))
+    outcomes = iter([GOOD, BAD])
+    shelf.outcome = lambda versions: next(outcomes, GOOD)
+    with pytest.raises(UsageError, match="flaky"):
+        search(shelf, "lib==1.0", "lib==1.2")
+
+
 def test_what_a_killed_search_left_is_removed(shelf):
     (shelf.root / ".gradmatrix" / "trials" / "trial-dead" / "runtimes").mkdir(parents=True)
     assert verdict(along(shelf, [GOOD, BAD])) == ("lib", "1.0", "1.1")

@@ -42,10 +42,8 @@ class Repository:
             if found := self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"):
                 return found[0]
         pattern = f"version_* *= *[\"']?{version.replace('.', '[.]')}[\"']? *$"
-        files = ("*.toml", "*.cfg", "*.py")
-        return next(
-            iter(self._git("log", "--reverse", "--format=%H", "-G", pattern, "--", *files)), None
-        )
+        search = ["-G", pattern, "--", "*.toml", "*.cfg", "*.py"]
+        return next(iter(self._git("log", "--reverse", "--format=%H", *search)), None)
 
     def line(self, old: str, new: str) -> list[str]:
         """The commits that lead to `new` and that `old` lacks, oldest first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from gradmatrix.regression.lab import Lab, scratch_folder
 from gradmatrix.regression.records import Bisection
 from gradmatrix.regression.trials import Trial
 from gradmatrix.results import Run, Selection
-from gradmatrix.runner import BuildError, rerun, run_matrix
+from gradmatrix.runner import BuildError, build_runtime, rerun, run_matrix
 from gradmatrix.runner.runtimes import read_recipe
+from gradmatrix.runner.runtimes.installed import installed_in, site_folders
 from gradmatrix.runner.runtimes.requirements import parse_requirement
 
 
@@ -29,10 +30,10 @@ def bisect(
     """`selection` names the case, and the two runtimes in order. `tell` is given each step."""
     clock = time.monotonic()
     repository = Repository(git) if git else None
-    matrix = matrix.model_copy(update={"exclude": ()})  # its `when` could drop a trial's cell
     start, end = _ends(matrix, selection)
     symptom = _choose(start, end, selection, tell)
-    matrix = _with_one_file(matrix, symptom)
+    matrix = _with_one_file(matrix, symptom).model_copy(update={"exclude": ()})
+    _check_repeats(matrix, symptom)
 
     def execute(with_trial: Matrix, runtime: str) -> Run:
         return rerun(with_trial, [symptom.cell._replace(runtime=runtime)])
@@ -44,9 +45,7 @@ def bisect(
         start, end = _comparable(matrix, start, end), _comparable(matrix, end, start)
         lab.remember(start)
         lab.remember(end)
-        narrower = Narrower(
-            lab, symptom, list(dict.fromkeys(_suspects(matrix, symptom, homes))), tell
-        )
+        narrower = Narrower(lab, symptom, _suspects(matrix, symptom, homes), tell)
         edge = narrower.narrow(start, end)
         answer = answer_from(symptom, start.home, edge, narrower.partner(start, edge))
         if repository and answer.cause in ("release", "together") and edge.package != "python":
@@ -85,6 +84,16 @@ def _choose(start: Trial, end: Trial, selection: Selection, tell: Callable[[str]
     return symptom
 
 
+def _check_repeats(matrix: Matrix, symptom: Symptom) -> None:
+    """A search on a flaky case would end, with confidence, at an innocent release."""
+    shown, clear = symptom.shown.cell.runtime, symptom.clear.cell.runtime
+    again = rerun(matrix, [symptom.cell._replace(runtime=name) for name in (shown, clear)])
+    for name, usual in ((shown, ("same", "alike")), (clear, ("clear",))):
+        if symptom.see(trial := Trial.of(again, name)) not in usual:
+            second = f"run again on {name}, it {symptom.describe(trial)}"
+            raise UsageError(f"{symptom.cell.case} is flaky, so it cannot be bisected: {second}")
+
+
 def _with_one_file(matrix: Matrix, symptom: Symptom) -> Matrix:
     """Trials collect the case's own file alone, so that no other file need import in them."""
     file = symptom.shown.file or ""
@@ -103,27 +112,19 @@ def _comparable(matrix: Matrix, trial: Trial, other: Trial) -> Trial:
     if not matrix.spec(trial.home).inherit:
         return trial
     if matrix.spec(other.home).inherit:
-        lines = read_recipe(matrix, trial.home).requirements
-        local = {line for line in lines if "/" in line}
+        folder = build_runtime(matrix, trial.home).folder
+        laid_over = installed_in(site_folders(folder / "env")) if folder else {}
         pins = {
-            name: pin
-            for name, pin in trial.pins.items()
-            if pin != other.pins.get(name)
-            or name in _asked(matrix, trial.home)
-            or (local and "/" in pin)
+            n: pin for n, pin in trial.pins.items() if n in laid_over or pin != other.pins.get(n)
         }
     else:
         pins = {name: pin for name, pin in trial.pins.items() if name in other.pins}
     return replace(trial, pins=pins)
 
 
-def _suspects(matrix: Matrix, symptom: Symptom, homes: list[str]) -> Iterator[str]:
+def _suspects(matrix: Matrix, symptom: Symptom, homes: list[str]) -> list[str]:
     """NumPy comes after the packages that were asked for, since it is they that depend on it."""
-    named = [symptom.cell.stack, *(name for home in homes for name in _asked(matrix, home))]
-    yield from (name for name in named if name and name != "numpy")
-    yield "numpy"
-
-
-def _asked(matrix: Matrix, runtime: str) -> list[str]:
-    wanted = filter(None, map(parse_requirement, read_recipe(matrix, runtime).requirements))
-    return [canonicalize_name(requirement.name) for requirement in wanted]
+    lines = [line for home in homes for line in read_recipe(matrix, home).requirements]
+    asked = [canonicalize_name(one.name) for one in filter(None, map(parse_requirement, lines))]
+    named = dict.fromkeys([symptom.cell.stack, *asked])
+    return [*(name for name in named if name and name != "numpy"), "numpy"]

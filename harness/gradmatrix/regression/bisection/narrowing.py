@@ -53,7 +53,7 @@ class Narrower:
         fixed = {package: edge.before.pins[package]}
         limits = ceilings([edge.before, edge.after])
         rest = self.lab.attempt(Wish(edge.after.home, fixed, edge.after.pins, limits))
-        if self._judge(f"all but {package}", rest):
+        if self._judge(f"moving all but {package}", rest):
             return self.narrow(edge.before, rest, searched | {package})
         return self._with_companions_named(package, edge)
 
@@ -63,7 +63,7 @@ class Narrower:
             return None
         group = [edge.package, *companions(edge.package, [start, edge.after])]
         alone = self._moved(start, edge.after, group)
-        if self._judge(f"{edge.package} alone", alone) is not False:
+        if self._judge(f"moving {edge.package} alone", alone) is not False:
             return None
         second = self.narrow(alone, edge.after, frozenset(group))
         return second if second.package else None
@@ -86,7 +86,9 @@ class Narrower:
             return self._moved(before, after, [name for g in groups[: index - 1] for name in g])
 
         def has_changed(index: int) -> bool | None:
-            return self._judge(f"{index - 1} of {len(groups)} packages moved", step(index))
+            names = [name for group in groups[: index - 1] for name in group]
+            shown = ", ".join(names) if len(names) < 5 else f"{len(names)} packages"
+            return self._judge(f"moving {shown or 'nothing'}", step(index))
 
         low, high = find_edge(len(groups) + 3, has_changed)
         moved = [group[0] for group in groups[max(low - 1, 0) : high - 1]]
@@ -161,7 +163,7 @@ class Narrower:
         if not names:
             return edge
         lagging = self._moved(edge.before, edge.after, [package])
-        if self._judge(f"{package} without {', '.join(names)}", lagging) is not False:
+        if self._judge(f"moving {package} without {', '.join(names)}", lagging) is not False:
             return edge
         old = ", ".join(f"{name} {lagging.versions[name]}" for name in names)
         note = f"The change comes with {', '.join(names)}: with {old}, nothing changes."

@@ -6,6 +6,7 @@ import cmath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Literal
 
 from gradmatrix.regression.comparison import UNJUDGED
@@ -41,7 +42,7 @@ class Symptom:
         return None if sighting in ("hidden", "unusable") else (sighting != "clear") == self.appears
 
     def see(self, trial: Trial) -> Sighting:
-        result = result_for(self.cell, trial)
+        result = result_for(self.cell, self.shown.file, trial)
         if result is None:
             return "unusable"
         if self.finding.kind == "drift" and result.digests:
@@ -64,9 +65,9 @@ class Symptom:
 
     def describe(self, trial: Trial) -> str:
         """What the trial did, in a few words."""
-        sighting, result = self.see(trial), result_for(self.cell, trial)
+        sighting, result = self.see(trial), result_for(self.cell, self.shown.file, trial)
         if sighting == "unusable" or result is None:
-            return trial.obstacle() or "the case is not collected"
+            return trial.obstacle() or "does not have the case"
         if sighting == "hidden":
             said = [f"{found.kind}: {found.message}" for found in result.findings if found.failing]
             return f"fails another way ({one_line(said[0] if said else result.reason or '')})"
@@ -82,19 +83,20 @@ class Symptom:
         return stopped or (bool(failing and self.finding.check) and not was_reached)
 
 
-def result_for(cell: Cell, trial: Trial) -> Result | None:
-    """The cell's result or, where its file did not import, the file's."""
+def result_for(cell: Cell, file: str | None, trial: Trial) -> Result | None:
+    """The cell's result or, where its file or a folder above did not import, that one's."""
     own = (r for r in trial.results if r.cell._replace(runtime=cell.runtime) == cell)
-    files = (result for result in trial.results if is_whole_file(result.cell))
-    return next(own, None) or next(files, None)
+    files = [result for result in trial.results if is_whole_file(result.cell)]
+    files.sort(key=lambda result: not PurePosixPath(file or "").is_relative_to(result.cell.case))
+    return next(own, None) or next(iter(files), None)
 
 
 def find_symptoms(start: Trial, end: Trial) -> list[Symptom]:
     """One for each cell that differs, the most telling first."""
-    cells = {r.cell._replace(runtime=end.home): None for r in (*end.results, *start.results)}
+    files = {r.cell._replace(runtime=end.home): r.file for r in (*end.results, *start.results)}
     found = []
-    for cell in cells:
-        before, after = result_for(cell, start), result_for(cell, end)
+    for cell, file in files.items():
+        before, after = result_for(cell, file, start), result_for(cell, file, end)
         if before and after and not is_whole_file(cell):
             found += sorted(_differences(cell, before, after), key=_rank)[:1]
     return sorted(found, key=_rank)
@@ -106,8 +108,8 @@ def _differences(cell: Cell, before: Result, after: Result) -> Iterator[Symptom]
             for finding in shown.findings:
                 if finding.kind != "kink" and _mark(finding) not in _marks(clear):
                     yield Symptom(cell, finding, shown, clear, shown is after)
-    if finding := drift(after, before):  # type: ignore[assignment]
-        yield Symptom(cell, finding, after, before, True)
+    if drifted := drift(after, before):
+        yield Symptom(cell, drifted, after, before, True)
 
 
 def _rank(symptom: Symptom) -> tuple[bool, ...]:
@@ -115,7 +117,7 @@ def _rank(symptom: Symptom) -> tuple[bool, ...]:
     finding = symptom.finding
     return (
         finding.kind == "drift",
-        not finding.failing,
+        not finding.failing or symptom.shown.status == "pass",
         not symptom.appears,
         symptom.clear.status != "pass",
         "+" in (symptom.cell.eltype or ""),
