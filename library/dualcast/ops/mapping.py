@@ -33,6 +33,7 @@ class Cotangent(NamedTuple):
     live: Array | None = None
 
 
+Seeds = tuple[Seed, ...]
 Cotangents = Sequence["Cotangent | None"]
 Contributions = Iterator[tuple[int, Cotangent]]  # each for the input at a position
 
@@ -80,15 +81,13 @@ class Map(Fusible):
         both, count = bind_all(dual, [*inputs, *given]), len(self.function.results)
         return both[:count], both[count:]
 
-    def contributions(
-        self, cotangents: Cotangents, inputs: Arrays, wanted: Sequence[bool]
-    ) -> Contributions:
+    def contributions(self, cotangents: Cotangents, inputs: Arrays, wanted: Seeds) -> Contributions:
         if self.axes or self.dtype is not None:
             cotangents = [
                 self._unfolded(cotangent, result.dtype, inputs)
                 for cotangent, result in zip(cotangents, self.function.results, strict=True)
             ]
-        return _pull_back(self.function, cotangents, inputs, tuple(wanted))
+        return _pull_back(self.function, cotangents, inputs, wanted)
 
     def _unfolded(self, summed: Cotangent | None, dtype: DType, inputs: Arrays) -> Cotangent | None:
         if summed is None:
@@ -108,8 +107,8 @@ class MapAdjoint(Fusible):
     """
 
     function: ir.Function
-    wanted: tuple[bool, ...]
-    seeds: tuple[Seed, ...]
+    wanted: Seeds
+    seeds: Seeds
     remembers_outputs = False
 
     @property
@@ -148,7 +147,7 @@ class MapAdjoint(Fusible):
         terms = list(_pull_back(self.function, moved, operands, self.wanted))
         active, moves = _present(tangents[: len(operands)])
         if moves:
-            wanted = self.wanted + (False,) * len(moves)
+            wanted = self.wanted + ("absent",) * len(moves)
             slope = _slope(self.function, active)
             terms += _pull_back(slope, given, [*operands, *moves], wanted)
         totals: dict[int, Array] = {}
@@ -156,9 +155,7 @@ class MapAdjoint(Fusible):
             totals[position] = add(totals[position], value) if position in totals else value
         return [None if is_mask else totals.get(position) for position, is_mask in self.positions]
 
-    def contributions(
-        self, cotangents: Cotangents, inputs: Arrays, wanted: Sequence[bool]
-    ) -> Contributions:
+    def contributions(self, cotangents: Cotangents, inputs: Arrays, wanted: Seeds) -> Contributions:
         operands, seeds = self._split(inputs)
         plain: list[Array | None] = [None] * len(operands)
         for (position, _), cotangent in zip(self.positions, cotangents, strict=True):
@@ -177,7 +174,7 @@ class MapAdjoint(Fusible):
         live: Array | None,
         operands: Arrays,
         seeds: dict[int, tuple[int, Cotangent]],
-        wanted: Sequence[bool],
+        wanted: Seeds,
     ) -> Contributions:
         """The gradient of ⟨J(x) u, s⟩ in x and s, for the direction u."""
         active, moves = _present(direction)
@@ -188,26 +185,25 @@ class MapAdjoint(Fusible):
         for index, (position, seed) in seeds.items():
             mask = _both(seed.live, live)
             given[index] = Cotangent(seed.value, mask)
-            if wanted[position]:
+            if wanted[position] != "absent":
                 value = bind(Map(keep_outputs(slope, (index,))), *inputs)
                 yield position, Cotangent(value if mask is None else _masked(mask, value), mask)
-        yield from _pull_back(
-            slope, given, inputs, (*wanted[: len(operands)], *[False] * len(moves))
-        )
+        wanted = wanted[: len(operands)] + ("absent",) * len(moves)
+        yield from _pull_back(slope, given, inputs, wanted)
 
 
 def _pull_back(
-    function: ir.Function, cotangents: Cotangents, inputs: Arrays, wanted: tuple[bool, ...]
+    function: ir.Function, cotangents: Cotangents, inputs: Arrays, wanted: Seeds
 ) -> Contributions:
     given = [cotangent for cotangent in cotangents if cotangent is not None]
-    if not given or not any(wanted):
+    if not given or not _chosen(wanted):
         return
     if _hands_seed_on(function, wanted) and given[0].live is None:
         full = _index_space(function, inputs)
         if given[0].value.shape == full:
-            yield from ((position, given[0]) for position, one in enumerate(wanted) if one)
+            yield from ((position, given[0]) for position in _chosen(wanted))
             return
-    seeds: tuple[Seed, ...] = tuple(
+    seeds: Seeds = tuple(
         "absent" if one is None else "plain" if one.live is None else "masked" for one in cotangents
     )
     primitive = MapAdjoint(function, wanted, seeds)
@@ -226,6 +222,10 @@ def _index_space(function: ir.Function, inputs: Sequence[Spec | Array]) -> Shape
     except ValueError:
         listed = " and ".join(map(str, shapes))
         raise ValueError(f"{function.name}: shapes {listed} do not broadcast together") from None
+
+
+def _chosen(wanted: Seeds) -> list[int]:
+    return [position for position, want in enumerate(wanted) if want != "absent"]
 
 
 def _present(derivatives: Derivatives) -> tuple[tuple[bool, ...], list[Array]]:
@@ -248,14 +248,15 @@ def _moving_results(function: ir.Function, active: tuple[bool, ...]) -> tuple[bo
 
 
 @_cached
-def _read_by_adjoint(function: ir.Function, wanted: tuple[bool, ...]) -> tuple[bool, ...]:
-    seeds = tuple("plain" if moves else "absent" for moves in _moving_results(function, wanted))
+def _read_by_adjoint(function: ir.Function, active: tuple[bool, ...]) -> tuple[bool, ...]:
+    wanted = tuple("masked" if flag else "absent" for flag in active)
+    seeds = tuple("plain" if moves else "absent" for moves in _moving_results(function, active))
     _, used = without_unused(_adjoint(function, wanted, seeds).function)
     return tuple(position in used for position in range(len(function.params)))
 
 
 @_cached
-def _hands_seed_on(function: ir.Function, wanted: tuple[bool, ...]) -> bool:
+def _hands_seed_on(function: ir.Function, wanted: Seeds) -> bool:
     """Whether each wanted cotangent is just the seed, as for a sum, so that no kernel is needed."""
     if len(function.results) != 1:
         return False
@@ -265,9 +266,9 @@ def _hands_seed_on(function: ir.Function, wanted: tuple[bool, ...]) -> bool:
 
 @_cached
 def _output_positions(
-    function: ir.Function, wanted: tuple[bool, ...], seeds: tuple[Seed, ...]
+    function: ir.Function, wanted: Seeds, seeds: Seeds
 ) -> tuple[tuple[int, bool], ...]:
-    chosen = [position for position, is_wanted in enumerate(wanted) if is_wanted]
+    chosen = _chosen(wanted)
     shared = [position for position in chosen if isinstance(function.params[position], ir.Buffer)]
     return (
         *((position, False) for position in chosen if position not in shared),

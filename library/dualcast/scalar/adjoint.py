@@ -16,6 +16,7 @@ from dualcast.scalar.table import ROWS
 from dualcast.scalar.tangent import moving
 from dualcast.scalar.transpose import transposed
 
+# How a cotangent comes in for a result, or is wanted for an operand.
 Seed = Literal["absent", "plain", "masked"]
 
 # A loop's states are taped in each thread's own memory. One that outruns its tape is gone over
@@ -27,7 +28,8 @@ class Adjoint(NamedTuple):
     """`function` takes the operands, then each seed that is present, a masked one with its mask.
 
     Its results are a cotangent for each wanted scalar operand, then a mask for each of those in
-    `masked`. Its accumulators are the cotangents of the wanted buffers.
+    `masked`: the ones that want a mask and need one. Its accumulators are the cotangents of the
+    wanted buffers.
     """
 
     function: ir.Function
@@ -51,10 +53,12 @@ class _Flow(NamedTuple):
         return _Flow(self.settled() + other.settled(), self.live | other.live)
 
 
-def adjoint(function: ir.Function, wanted: tuple[bool, ...], seeds: tuple[Seed, ...]) -> Adjoint:
+def adjoint(function: ir.Function, wanted: tuple[Seed, ...], seeds: tuple[Seed, ...]) -> Adjoint:
     builder = Builder()
     builder.take_parameters(function)
-    chosen = {index: function.params[index] for index, is_wanted in enumerate(wanted) if is_wanted}
+    chosen = {
+        index: function.params[index] for index, want in enumerate(wanted) if want != "absent"
+    }
     reverser = _Reverser(builder, function, list(chosen.values()))
     played = reverser.forward.play(function.body)
     for result, seed in zip(function.results, seeds, strict=True):
@@ -64,7 +68,11 @@ def adjoint(function: ir.Function, wanted: tuple[bool, ...], seeds: tuple[Seed, 
             reverser.give(result, _Flow(cotangent, live))
     reverser.reverse(played)
     flows = {i: reverser.flow(param) for i, param in chosen.items() if isinstance(param, ir.Var)}
-    masks = {index: flow.live for index, flow in flows.items() if flow.live is not None}
+    masks = {
+        index: flow.live
+        for index, flow in flows.items()
+        if flow.live is not None and wanted[index] == "masked"
+    }
     results = [*(flow.settled() for flow in flows.values()), *masks.values()]
     accumulators = list(reverser.accumulators.values())
     return Adjoint(builder.finish(f"{function.name}_adjoint", results, accumulators), tuple(masks))
@@ -144,7 +152,7 @@ class _Reverser:
         inside = [step.target for step in ir.steps((statement,))]
         own = {target for target in inside if target is not None and not target.mutable}
         names = [*(arg for step in ir.steps((statement,)) for arg in step.args), *inside]
-        cells = {}
+        cells: dict[ir.Var, tuple[ir.Var, ir.Var | None]] = {}
         for name in dict.fromkeys(names):
             if isinstance(name, ir.Var) and name in self.active and name not in own:
                 value, live = self.flow(name)

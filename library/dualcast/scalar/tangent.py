@@ -86,6 +86,7 @@ class _DualWriter:
         builder.append(step)
         if target is None or target not in self.active:
             return
+        move: Symbol | None
         if step.op == "load":
             offset = Symbol(builder, step.args[1])
             move = builder.step("load", [self.tangents[step.args[0]], offset], target.dtype)

@@ -93,7 +93,7 @@ def _signature(inputs: Numbers, static: dict[int | str, Any]) -> Hashable:
     return key
 
 
-def _exact(value: Any) -> Hashable:
+def _exact(value: Any) -> tuple[Any, ...]:
     """Tells apart values that are equal but compute differently: 1, 1.0 and True; 0.0 and -0.0."""
     if isinstance(value, tuple):
         return type(value), *map(_exact, value)

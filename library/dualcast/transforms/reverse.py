@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from dualcast.core.array import Array
 from dualcast.core.basic import Copy, filled, project
@@ -14,7 +14,7 @@ from dualcast.core.interpreter import bind_all
 from dualcast.core.primitive import Arrays, Derivatives, Linear, Primitive
 from dualcast.core.sharing import snapshot
 from dualcast.devices.events import backward_pass
-from dualcast.ops.mapping import Contributions, Cotangent, Cotangents, Map, MapAdjoint
+from dualcast.ops.mapping import Contributions, Cotangent, Cotangents, Map, MapAdjoint, Seeds
 from dualcast.transforms.differentiator import Custom, Differentiator, Pullback, moving_outputs
 from dualcast.transforms.flows import Flows, Node
 
@@ -39,6 +39,7 @@ class Reverse(Differentiator):
     def __init__(self) -> None:
         super().__init__()
         self.tape: list[Entry] = []
+        self.takes_mask: set[Node | None] = set()  # the nodes whose makers pass a mask on
         self._nodes = itertools.count()
         self._forgotten: set[Node] | None = None  # inside a checkpoint: the nodes made there
 
@@ -58,6 +59,8 @@ class Reverse(Differentiator):
         if not any(moving):
             return list(outputs)
         targets = [next(self._nodes) if moves else None for moves in moving]
+        if isinstance(primitive, (Map, MapAdjoint)) or _moves_only(primitive):
+            self.takes_mask.update(targets)
         if self._forgotten is not None:
             saved = _saved(primals, sources, [node not in self._forgotten for node in sources])
             self._forgotten.update(node for node in targets if node is not None)
@@ -105,9 +108,15 @@ class Reverse(Differentiator):
                 entry = tape.pop()
                 arrived = [flows.take(node) for node in entry.targets]
                 if any(cotangent is not None for cotangent in arrived):
-                    for position, cotangent in _contributions(entry, arrived):
+                    for position, cotangent in _contributions(entry, arrived, self._wanted(entry)):
                         flows.add(entry.sources[position], cotangent, entry.inputs[position])
             return [flows.take(source._data.tag) for source in sources]
+
+    def _wanted(self, entry: Entry) -> Seeds:
+        return tuple(
+            "absent" if node is None else "masked" if node in self.takes_mask else "plain"
+            for node in entry.sources
+        )
 
     def is_linear(self) -> bool:
         """Whether what is on the tape is linear: no derivative then needs a traced value."""
@@ -152,15 +161,16 @@ def _saved(arrays: Arrays, nodes: Sequence[Node | None], kept: Sequence[bool]) -
     ]
 
 
-def _contributions(entry: Entry, arrived: Cotangents) -> Contributions:
-    primitive, wanted = entry.primitive, [node is not None for node in entry.sources]
+def _contributions(entry: Entry, arrived: Cotangents, wants: Seeds) -> Contributions:
+    primitive = entry.primitive
     if isinstance(primitive, (Map, MapAdjoint)):
-        yield from primitive.contributions(arrived, entry.inputs, wanted)
+        yield from primitive.contributions(arrived, entry.inputs, wants)
         return
     if isinstance(primitive, _Checkpoint):
         found = _replay(entry, primitive.entries, arrived)
         yield from ((position, one) for position, one in enumerate(found) if one is not None)
         return
+    wanted = [want != "absent" for want in wants]
     values = [None if cotangent is None else cotangent.value for cotangent in arrived]
     if entry.pullback is not None:
         results: Derivatives | None = entry.pullback(values)
@@ -168,18 +178,22 @@ def _contributions(entry: Entry, arrived: Cotangents) -> Contributions:
         results = primitive.pullback(values, entry.inputs, entry.outputs, wanted)
     if results is None:
         results = _transposed_tangent(entry, values, wanted)
+    live = None
+    if (
+        _moves_only(primitive)
+        and wants[0] == "masked"
+        and arrived[0]
+        and arrived[0].live is not None
+    ):
+        live = primitive.adjoint(arrived[0].live, 0, *entry.inputs)
     for position, result in enumerate(results):
         if result is not None and wanted[position]:
-            yield position, Cotangent(result, _mask_through(entry, arrived))
+            yield position, Cotangent(result, live)
 
 
-def _mask_through(entry: Entry, arrived: Cotangents) -> Array | None:
+def _moves_only(primitive: Primitive) -> TypeGuard[Linear]:
     """Views and copies only move elements about, so a mask moves with them."""
-    primitive, live = entry.primitive, arrived[0] and arrived[0].live
-    if live is None or not isinstance(primitive, Linear):
-        return None
-    moves_only = primitive.is_view or isinstance(primitive, Copy)
-    return primitive.adjoint(live, 0, *entry.inputs) if moves_only else None
+    return isinstance(primitive, Linear) and (primitive.is_view or isinstance(primitive, Copy))
 
 
 def _transposed_tangent(entry: Entry, values: Derivatives, wanted: list[bool]) -> Derivatives:
@@ -208,4 +222,5 @@ def _replay(whole: Entry, entries: list[Entry], arrived: Cotangents) -> Cotangen
         return [values[node] for node in whole.targets]
 
     trace, sources, outputs = record(again, whole.inputs)
+    trace.takes_mask.update(source._data.tag for source in sources)
     return trace.backward(outputs, arrived, sources)
