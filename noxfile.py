@@ -10,6 +10,7 @@ Arguments after `--` go on to the session's command.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -99,11 +100,13 @@ def broken_by_an_upgrade(results: Path) -> list[dict[str, str]]:
     return list({cell["case"]: cell for cell in failed if place(cell) in passed}.values())
 
 
-@nox.session(default=False)
+@nox.session(default=False, venv_backend="none")
 def benchmark(session: nox.Session) -> None:
-    """Run one file of benchmarks/: nox -s benchmark -- matrix_speed"""
+    """Run a file of benchmarks/ with this environment's libraries: nox -s benchmark -- gpu_speed"""
     if not session.posargs:
-        session.error("name one of " + ", ".join(p.stem for p in Path("benchmarks").glob("*.py")))
+        scripts = sorted(Path("benchmarks").glob("*.py"))
+        names = [path.stem for path in scripts if "__main__" in path.read_text(encoding="utf-8")]
+        session.error(f"after `--`, name one of {', '.join(names)}")
     name, *arguments = session.posargs
-    install(session, "test")
-    session.run("python", f"benchmarks/{name}.py", *arguments)
+    path = os.pathsep.join(str(Path(folder).resolve()) for folder in ("harness", "library"))
+    session.run(sys.executable, f"benchmarks/{name}.py", *arguments, env={"PYTHONPATH": path})

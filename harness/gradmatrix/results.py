@@ -5,8 +5,10 @@ Workers import this inside old environments, so it needs the standard library al
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 FORMAT = 1
@@ -43,7 +45,7 @@ class Cell(NamedTuple):
         return tuple(part or "" for part in self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     kind: Kind
     message: str
@@ -71,7 +73,7 @@ class Finding:
         return self.kind not in NOTED_KINDS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Digest:
     """One output in brief, so that runtimes can be compared without storing whole arrays."""
 
@@ -81,7 +83,7 @@ class Digest:
     tolerance: float  # the absolute difference in `values` that rounding could explain
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
     cell: Cell
     status: Status
@@ -164,21 +166,29 @@ class Run:
 
 def to_json(record: Any) -> Any:
     """A record as JSON data. Defaults are left out, which keeps large runs small."""
-    if isinstance(record, Mapping):
-        return {key: to_json(value) for key, value in record.items()}
+    if record is None or isinstance(record, (str, int, float)):
+        return record
     if isinstance(record, (tuple, list)):
         return [to_json(item) for item in record]
-    if not is_dataclass(record):
-        return record
+    if isinstance(record, Mapping):
+        return {key: to_json(value) for key, value in record.items()}
     data: dict[str, Any] = {"format": FORMAT} if isinstance(record, Run) else {}
-    for spec in fields(record):
-        value = getattr(record, spec.name)
-        default = spec.default if spec.default_factory is MISSING else spec.default_factory()
+    for name, left_out in _left_out_when(record.__class__).items():
+        value = getattr(record, name)
         if isinstance(value, Cell):
             data.update(value._asdict())
-        elif value != default or spec.name in _ALWAYS_WRITTEN.get(type(record), ()):
-            data[spec.name] = to_json(value)
+        elif value != left_out:
+            data[name] = to_json(value)
     return data
+
+
+@cache
+def _left_out_when(record_type: type) -> dict[str, Any]:
+    defaults = {
+        spec.name: spec.default if spec.default_factory is MISSING else spec.default_factory()
+        for spec in fields(record_type)
+    }
+    return defaults | dict.fromkeys(_ALWAYS_WRITTEN.get(record_type, ()), MISSING)
 
 
 _ALWAYS_WRITTEN: dict[type, tuple[str, ...]] = {
@@ -193,7 +203,7 @@ def result_from_json(data: Mapping[str, Any]) -> Result:
     return _rebuild(
         Result,
         data,
-        cell=Cell(*(data[axis] for axis in Cell._fields)),
+        cell=Cell(*(_frozen(data[axis]) for axis in Cell._fields)),
         findings=tuple(_rebuild(Finding, finding) for finding in data["findings"]),
         digests=tuple(_rebuild(Digest, digest) for digest in data.get("digests", ())),
     )
@@ -216,4 +226,8 @@ def _rebuild(record_type: Any, data: Mapping[str, Any], **built: Any) -> Any:
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(_frozen(item) for item in value) if isinstance(value, list) else value
+    if isinstance(value, str):
+        return sys.intern(value)  # a large run says the same few things over and over
+    if isinstance(value, dict):
+        return {sys.intern(key): _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -7,6 +7,7 @@ import json
 import os
 import uuid
 import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -17,13 +18,15 @@ from gradmatrix.results import FORMAT, Kind, Result, Run, Status, run_from_json,
 _STATUSES, _KINDS = get_args(Status), get_args(Kind)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
     """A kill, a full disk or a second writer leaves the old file or the new one, never a mix."""
+    if isinstance(content, str):
+        content = content.encode(errors="replace")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -79,8 +82,22 @@ def _check(result: Result) -> None:
 
 
 def write_run(run: Run, path: Path) -> None:
-    """One result a line, so that the file can be searched and is never held twice as data."""
+    """As JSON, compressed if the name ends in .gz."""
+    lines = (line.encode() for line in _lines(run))
+    write_atomically(path, _compressed(lines) if path.suffix == ".gz" else lines)
+
+
+def _lines(run: Run) -> Iterator[str]:
+    """One result a line, so that the file can be searched and is never in memory as a whole."""
     head = to_json(replace(run, results=()))
     del head["results"]
-    lines = ",\n".join(json.dumps(to_json(result)) for result in run.results)
-    write_atomically(path, f'{json.dumps(head, indent=1)[:-2]},\n "results": [\n{lines}\n]}}\n')
+    yield json.dumps(head, indent=1).removesuffix("\n}") + ',\n "results": ['
+    for index, result in enumerate(run.results):
+        yield (",\n" if index else "\n") + json.dumps(to_json(result))
+    yield "\n]}\n"
+
+
+def _compressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    packer = zlib.compressobj(3, zlib.DEFLATED, 16 + zlib.MAX_WBITS)  # the 16 asks for gzip's form
+    yield from map(packer.compress, pieces)
+    yield packer.flush()

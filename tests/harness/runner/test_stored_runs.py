@@ -31,12 +31,12 @@ def merge(tmp_path):
     return merge
 
 
-@pytest.mark.parametrize("count", [0, 2])
-def test_a_run_reads_back_as_it_was_written(tmp_path, count):
+@pytest.mark.parametrize(("count", "name"), [(0, "a.json"), (2, "a.json"), (2, "a.json.gz")])
+def test_a_run_reads_back_as_it_was_written(tmp_path, count, name):
     failed = result("é\n\udc80", "fail", findings=(Finding("error", "x", index=(1, 2)),))
     written = run(*[failed] * count, shard=(1, 2), selection=Selection(cases=("a",)))
-    write_run(written, tmp_path / "results.json")
-    assert read_run(tmp_path) == written
+    write_run(written, tmp_path / name)
+    assert read_run(tmp_path / name) == written
 
 
 @pytest.mark.parametrize(
