@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE, since a worker imports it before pytest could.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -126,7 +127,7 @@ def _stack_of(cell: Cell) -> Stack:
 
 
 def _run_case(case: Case, request: pytest.FixtureRequest) -> None:
-    from gradmatrix.worker.oracle import judge
+    from gradmatrix.worker.oracle import Verdict, judge
 
     __tracebackhide__ = True
     outcome = request.node.stash[OUTCOME]
@@ -135,6 +136,10 @@ def _run_case(case: Case, request: pytest.FixtureRequest) -> None:
     outcome.recorder = recorder = Recorder([stack], cell.device, home)
     with recorder.as_current():
         outcome.verdict = judge(case, stack, cell.device, cell.eltype, cell.variant, watch=watch)
+    if cell.variant == "jit" and stack.untraceable:
+        failing = [finding.message for finding in outcome.verdict.findings if finding.failing]
+        if failing and all(re.search(stack.untraceable, message) for message in failing):
+            outcome.verdict = Verdict("skipped", reason=failing[0].partition("\n")[0])
     # pytest is told as well, for its own report and so that xfail marks work.
     result = request.config.stash[HOST].conclude(outcome.result())
     if result.status == "fail":

@@ -186,3 +186,23 @@ def test_plain_pytest_follows_the_matrix_file(tmp_path):
     """
 
     assert "2 passed, 4 skipped, 2 xfailed" in plain_pytest(tmp_path, {"matrix.yaml": matrix})
+
+
+def test_the_jit_variant_is_skipped_only_where_jit_is_absent_or_cannot_record(tmp_path):
+    source = """
+        import gradmatrix as gm
+
+        @gm.case(gm.array(3, 1, 2))
+        def branches(xp, x):
+            return x if xp.sum(x) > 0 else -x
+
+        @gm.case(gm.array(3), stacks=["dualcast"])
+        def broken(xp, x):
+            return xp.no_such_function(x)
+    """
+    options = {"stacks": ("dualcast", "autograd"), "variants": ("eager", "jit")}
+    results = run(tmp_path, {"cases/a.py": source}, **options)
+
+    assert [one.status for one in results] == ["pass", "skipped"] * 2 + ["fail"] * 2
+    assert kinds(results[0]) == ["host-transfer"]
+    assert results[3].reason == "autograd has no jit"

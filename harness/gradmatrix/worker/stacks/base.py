@@ -35,6 +35,8 @@ class Stack:
     eltypes: tuple[str, ...] = ("float16", "float32", "float64", "complex64", "complex128")
     modes: tuple[str, ...] = ()  # of "reverse" and "forward"
     variants: tuple[str, ...] = ("eager",)
+    jit_outermost: bool = False  # its jit compiles a derivative only when wrapped around it
+    untraceable: str | None = None  # the pattern of its error for code that jit cannot record
     refusals: tuple[str, ...] = ()  # patterns of its messages for a function or eltype it lacks
     backward_functions: tuple[str, ...] = ()  # those in `packages` that run a backward pass
     detector: str | None = None  # the name of what `watch` attaches, if it attaches anything

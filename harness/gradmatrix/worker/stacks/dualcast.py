@@ -26,6 +26,8 @@ class Dualcast(Stack):
     eltypes = ("bfloat16", *Stack.eltypes) if find_spec("ml_dtypes") else Stack.eltypes
     modes = ("reverse", "forward")
     variants = ("eager", "jit")
+    jit_outermost = True
+    untraceable = r"^TracingError: .*which jit does not have"
     detector = "dualcast-events"
 
     def why_unavailable(self, device: str) -> str | None:

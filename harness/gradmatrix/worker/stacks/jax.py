@@ -31,6 +31,7 @@ class Jax(Stack):
     eltypes = ("bfloat16", *Stack.eltypes)
     modes = ("reverse", "forward")
     variants = ("eager", "jit")
+    untraceable = r"^(ConcretizationType|NonConcreteBooleanIndex|Tracer\w+Conversion)Error"
     refusals = (
         r"does not accept dtype",
         r"Unsupported (input |operand )?dtype",
