@@ -8,8 +8,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
 from numbers import Integral
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 
 from gradmatrix.results import Finding
@@ -130,11 +132,11 @@ class Tally:
                 backward = backward or code.co_name in scope.backward_functions
             elif searching:
                 site, searching = Site(code.co_filename, frame.f_lineno, code.co_name), False
-                path.append((code, frame.f_lasti))
+                path.append(_instruction(code, frame.f_lasti))
                 if operation(frame).startswith("UNPACK"):  # a, b, c = x
                     element = None
             if searching:
-                path.append((code, frame.f_lasti))
+                path.append(_instruction(code, frame.f_lasti))
         # What the oracle runs is the subject, even where a test file defines it.
         if site is not None and (scope.phase or site.file not in scope.ignored):
             line = self._lines[site, "backward" if backward else "forward"]
@@ -155,7 +157,15 @@ def frames() -> Iterator[FrameType]:
 
 def operation(frame: FrameType) -> str:
     """The name of the instruction that a frame is running."""
-    code, offset = frame.f_code.co_code, frame.f_lasti
-    while offset > 0 and dis.opname[code[offset]] == "CACHE":
+    return _instruction(frame.f_code, frame.f_lasti)[0]
+
+
+@lru_cache(maxsize=4096)
+def _instruction(code: CodeType, offset: int) -> tuple[str, Hashable]:
+    """An instruction's name and place. Its offset alone shifts as Python specialises a hot loop."""
+    while offset > 0 and dis.opname[code.co_code[offset]] == "CACHE":
         offset -= 2
-    return dis.opname[code[offset]]
+    name = dis.opname[code.co_code[offset]].removeprefix("PRE")
+    if sys.version_info < (3, 11):
+        return name, (code.co_filename, code.co_firstlineno, offset)
+    return name, (code.co_filename, next(islice(code.co_positions(), offset // 2, None)))
