@@ -24,7 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--require", action="append", default=[], metavar="DEVICE", help="exit 3 unless it is used")
     add("--shard", type=_shard, metavar="I/N", help="run the Ith of N parts, counted from 1")
-    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster of this scheduler")
+    add(
+        "--scheduler",
+        type=_address,
+        metavar="ADDRESS",
+        help="run on the Dask cluster of this scheduler",
+    )
     add("--jobs", type=_count, metavar="N", help="local workers (default: one for each core)")
     add("--recreate", action="store_true", help="build the runtimes anew, to get newer releases")
 
@@ -67,6 +72,12 @@ def _shard(text: str) -> tuple[int, int]:
             f"{text!r} is not I/N with 1 <= I <= N <= 10000, as in 2/4"
         )
     return int(found[1]), int(found[2])
+
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"(\w+://)?[\w.:\[\]-]+:\d{1,5}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an address, as in tcp://host:8786")
+    return text
 
 
 def _count(text: str) -> int:

@@ -16,7 +16,6 @@ def _problems(run: Run) -> Iterator[str]:
         if record.error:
             yield f"runtime {name} could not be built: {record.error}"
     if not run.complete:
-        yield "the run was interrupted"
         return
     ran = [result for result in run.results if result.status not in ("skipped", "unavailable")]
     for device in run.required:

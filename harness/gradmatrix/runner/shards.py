@@ -50,7 +50,8 @@ def merge_runs(paths: Sequence[Path]) -> Run:
         for name, found in records.items()
         if len({(one.python, *sorted(one.packages.items())) for one in found if one.python}) > 1
     ]
-    return replace(merged, problems=(*find_problems(merged), *conflicts))
+    cut_short = [f"the run of {path} was interrupted" for path, run in parts if not run.complete]
+    return replace(merged, problems=(*find_problems(merged), *conflicts, *cut_short))
 
 
 def _check_shards(parts: Sequence[tuple[Path, Run]]) -> None:

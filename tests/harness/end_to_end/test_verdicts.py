@@ -111,6 +111,7 @@ def test_a_crash_a_hang_and_a_broken_file_cost_one_result_each(tmp_path):
         (["--eltype", "float16"], "--eltype float16 matches nothing"),
         (["-k", "nothing"], "-k 'nothing' matches nothing"),
         (["--shard", "0/2"], "is not I/N"),
+        (["--scheduler", "no address"], "is not an address"),
         (["--baseline", "none.json"], "none.json"),
         (["-m", "none.yaml"], "none.yaml: no such file"),
     ],
