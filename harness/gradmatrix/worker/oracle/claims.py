@@ -120,6 +120,8 @@ class Reverse(Claims):
         self._lead = None
         for direction, step in ((wide, STEP), (fine, STEP), (wide, 2.0**-7), (fine, 2.0**-24)):
             found = self._residual(group, direction, step)
+            if errors and not found.size + found.rounding:
+                break  # too fine a step to change anything, where a wider one did
             scale = np.abs(direction)
             self._tighten(group, (found.size + found.rounding) / scale, found.error / scale)
             left = self.unconfirmed(group)
@@ -138,7 +140,9 @@ class Reverse(Claims):
         """Whether the probes, which all agree with the claims, are as good as any could be."""
         if largest(self.bounds[group]) <= 1e-4 * largest(self.values):
             return bool(np.isfinite(self.bounds[group]).all())
-        return found[0].error <= 30 * found[0].rounding or found[2].error * 8 < found[0].error
+        return found[0].error <= 30 * found[0].rounding or any(
+            wider.error * 8 < found[0].error for wider in found[2:3]
+        )
 
     def _residual(self, group: np.ndarray, direction: np.ndarray, step: float) -> _Residual:
         self.probes += 1
@@ -201,7 +205,7 @@ class Forward(Claims):
     def _agrees(self, probe: Probe, step: float) -> np.ndarray:
         """Tighten the bounds, and say which claims lie within the noise of a wide probe."""
         miss = np.abs(probe.slope - self.values) + np.abs(probe.gap)
-        rounding = probe.rounding * (probe.changed | (self.values != 0))
+        rounding = probe.rounding * (probe.changed | (self.values != 0) | (step != STEP))
         error = np.abs(probe.error)
         self._tighten(slice(None), miss + rounding, error)
         return (miss <= SAFETY * probe.rounding) & (error <= 30 * probe.rounding) & (step > STEP)

@@ -74,14 +74,16 @@ class _Inquiry:
             return "the value or its derivative is nowhere finite in double precision"
         if not self.surface.whole and not np.isfinite(values[judged]).all():
             return "the value is partly infinite or NaN in double precision"
-        unresolved = (self.claims.bounds[left] > _JUMP * largest(values)).any()
+        unresolved = (self.claims.bounds[left] > _JUMP * (largest(values) or 1e-5)).any()
         if (unresolved or (found or 0) > 0.5) and not self._is_noise():
             return "differences do not converge, or are lost in the rounding of the value"
         return None
 
     def _is_noise(self) -> bool:
         """Whether the derivative is zero but for rounding."""
-        return largest(np.ptp(self.samples, axis=0)) >= largest(self.values) / 4 > 0
+        claims, x = self.claims, self.surface.x
+        scaled = [claims.derivative(x, claims.weights * by) / by for by in (0.7, 0.9, 1.1, 1.3)]
+        return largest(np.ptp([*self.samples, *scaled], axis=0)) >= largest(self.values) / 4 > 0
 
     @cached_property
     def samples(self) -> np.ndarray:
@@ -139,12 +141,13 @@ class _Inquiry:
         """Equal inputs may share a slope in any way, but the shares must add up to it."""
         if not isinstance(self.claims, Reverse) or not len(jumping):
             return
-        _, groups = np.unique(self.surface.x[jumping], return_inverse=True)
-        claimed = np.bincount(groups, self.values[jumping])
-        sums = np.array([np.bincount(groups, sample[jumping]) for sample in self.samples])
-        allowed = np.bincount(groups, self.claims.allowance[jumping]) + 1e3 * np.ptp(sums, axis=0)
-        for group in np.flatnonzero(np.abs(claimed - sums[0]) > allowed):
-            yield jumping[groups == group]
+        _, groups = np.unique(self.surface.x, return_inverse=True)
+        claimed = np.bincount(groups, self.values)
+        sums = np.array([np.bincount(groups, sample) for sample in self.samples])
+        allowed = np.bincount(groups, self.claims.allowance) + 1e3 * np.ptp(sums, axis=0)
+        uneven = np.flatnonzero(np.abs(claimed - sums[0]) > allowed)
+        for group in np.intersect1d(uneven, groups[jumping]):
+            yield np.flatnonzero(groups == group)
 
     def _examine(self, entries: np.ndarray) -> None:
         """Sweep both sides along one line. Raises `Wrong` if nothing explains the claim."""
@@ -206,7 +209,7 @@ class _Inquiry:
         left, right = (side.slopes[0] for side in sides)
         step, used = min(STEP, *(side.step for side in sides)), weights != 0
         gaps = np.abs(weights * self.surface.probe(direction, step).gap)[used].sum()
-        half = np.fmax(abs(right.value - left.value), gaps * 0.999) / 2 + left.error + right.error
+        half = np.fmax(abs(right.value - left.value), gaps * 1.001) / 2 + left.error + right.error
         middle = (left.value + right.value) / 2
         return middle - half, middle + half
 

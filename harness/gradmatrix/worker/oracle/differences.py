@@ -74,7 +74,7 @@ class Surface:
             slope=close + (close - wide) / (_RATIO**2 - 1),
             error=close - wide,
             gap=((c + d) * (_RATIO / near) - (a + b) / step) / (_RATIO - 1),
-            rounding=(np.abs(self.y) + np.abs(c) + np.abs(close)) * (self.eps / near),
+            rounding=(np.abs(self.y) + np.abs(c)) * (self.eps / near),
             changed=(a != 0) | (b != 0),
         )
 
@@ -90,11 +90,9 @@ class Surface:
                 changed |= change != 0
                 rises[row, column] = sign * (weights[used] @ change[used])
         floor = self.eps * norm((weights * self.y)[changed]) + 1e-320
-        return (
-            _side(steps, rises[0], floor, self.eps),
-            _side(steps, rises[1], floor, self.eps),
-            changed,
-        )
+        jitter = self.eps * reach(self.x, direction)  # the rounding of the step itself
+        left, right = (_side(steps, row, floor, jitter) for row in rises)
+        return left, right, changed
 
     def absorbed(self, weights: np.ndarray) -> float:
         """The slope that rounding the outputs can hide even from the widest step."""
@@ -127,7 +125,7 @@ def _steps(x: np.ndarray, direction: np.ndarray, eps: float) -> np.ndarray:
     return _WIDEST / 3.3 ** np.arange(np.log(_WIDEST / finest / scale) / np.log(3.3))
 
 
-def _side(steps: np.ndarray, rises: np.ndarray, floor: float, eps: float) -> Side:
+def _side(steps: np.ndarray, rises: np.ndarray, floor: float, jitter: float) -> Side:
     secant = largest(rises[:3] / steps[:3])
     still = int(np.argmax(np.append(rises[::-1] != 0, True)))  # how many fine steps changed nothing
     if still and steps[-still] >= 2.0**-6:
@@ -139,7 +137,7 @@ def _side(steps: np.ndarray, rises: np.ndarray, floor: float, eps: float) -> Sid
     steps = steps[3 : 3 + len(values)]
     # Noise is an absolute error in the rise, so what finer steps show holds at this one too.
     noise = np.maximum.accumulate((errors * steps)[::-1])[::-1]
-    errors = SAFETY * (np.maximum(noise, floor) + eps * np.abs(values)) / steps
+    errors = SAFETY * (np.maximum(noise, floor) + jitter * np.abs(values)) / steps
     scales = _plateaus(values[:-2], errors[:-2])
     good = [k for k in scales if errors[k] <= 0.05 * max(abs(values[k]), secant)]
     best = sorted(good or scales, key=lambda k: errors[k] / max(abs(values[k]), secant, 1e-320))

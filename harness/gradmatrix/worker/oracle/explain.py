@@ -165,7 +165,9 @@ def _cause(expected: np.ndarray, actual: np.ndarray) -> str | None:
         if _close(expected.conj(), actual) or turned:
             return "conjugate"
     factor = float(np.median((actual / expected).real[expected != 0])) if expected[0] else 1.0
-    if factor != 1 and _close(factor * expected, actual, min(0.05, abs(1 - 1 / factor) / 4)):
+    if factor not in (0, 1) and _close(
+        factor * expected, actual, min(0.05, abs(1 - 1 / factor) / 4)
+    ):
         return f"constant factor {factor:.{4 + max(0, int(-np.log10(abs(factor - 1))) - 2)}g}"
     return None
 

@@ -1,4 +1,4 @@
-"""The two steps of a derivative's check: double against differences, and the cell against double."""
+"""A derivative's two steps: double against differences, then the cell against double."""
 
 from __future__ import annotations
 

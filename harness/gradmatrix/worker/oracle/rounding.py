@@ -88,6 +88,8 @@ class Comparison:
     def _explain(self, suspects: np.ndarray, may_overflow: bool) -> None:
         if not len(suspects):
             return
+        self.noise = np.zeros(self.miss.shape)
+        self.is_zero = np.abs(self.want) <= 1e-4 * self.miss
         self._check_bias()
         left = self._not_noise(suspects)
         if len(left):
@@ -126,7 +128,7 @@ class Comparison:
         """A common factor shows in the median, even where it hides in each element's noise."""
         size = np.abs(self.want)
         live = np.flatnonzero((size > 64 * self.precision.tiny) & np.isfinite(self.miss))
-        if not len(live):
+        if len(live) < 8:
             return
         larger = live[size[live] >= np.median(size[live])]
         ratios = [(self.error[larger] / self.want[larger]).real]
@@ -140,7 +142,7 @@ class Comparison:
         bias = np.median(pooled)
         spread = np.median(np.abs(pooled - bias))
         is_dropped = abs(bias + 1) < 0.01  # saturation does that too
-        if len(pooled) < 6 or abs(bias) < max(floor, 5 * spread) or is_dropped:
+        if abs(bias) < max(floor, 5 * spread) or is_dropped:
             return
         nudged = self._safely(self.expected, self.point * (1 + self._shifts(self.precision.eps)))
         if abs(bias) > 4 * np.median(np.abs(nudged[larger] / self.want[larger] - 1)):
@@ -149,33 +151,36 @@ class Comparison:
 
     def _not_noise(self, left: np.ndarray) -> np.ndarray:
         """A neighbour's error is noise as far as it is not the same offset or the same factor."""
-        noise = np.zeros(self.miss.shape)
+        first: np.ndarray | None = None
         most = 12 if len(self.point) > _LARGE else 36
         for count, (got, want) in enumerate(islice(self._neighbours(), most), start=1):
+            first = got - want if first is None else first
             here, there = self.error[left], got[left] - want[left]
             scaled = here * want[left] / self.want[left]
             seen = np.fmin.reduce(np.abs([there, there - here, there - scaled]))
-            noise[left] = np.fmax(noise[left], np.where(np.isfinite(seen), seen, 0))
-            allowed = self.allowance[left] + (2 if count <= 6 else 4) * noise[left]
+            # In place of a true zero, rounding leaves now nothing and now the same last bit.
+            seen = np.where(self.is_zero[left], np.fmax(seen, np.abs(there - first[left])), seen)
+            self.noise[left] = np.fmax(self.noise[left], np.where(np.isfinite(seen), seen, 0))
+            allowed = self.allowance[left] + (2 if count <= 6 else 4) * self.noise[left]
             cleared = self.miss[left] <= allowed
             self.allowance[left[cleared]] = allowed[cleared]
             left = left[~cleared]
-            if count >= 4 and not (self.miss[left] < 30 * noise[left]).any():
+            hopeful = (self.miss[left] < 30 * self.noise[left]) | self.is_zero[left]
+            if not len(left) or (count >= 4 and not hopeful.any()):
                 break
-            if not len(left):
-                break
-        self.allowance[left] += 4 * noise[left]
         return left
 
     def _not_sensitive(self, left: np.ndarray) -> np.ndarray:
         """Rounding inside acts like a nudge to the inputs, and may pick another branch."""
-        radius = self.precision.eps * (4 if self.precision.eps > SINGLE.eps else 64)
+        radius = self.precision.eps * (2 if self.precision.eps > SINGLE.eps else 64)
         samples = [self.want[left]]
         for count in range(2 if len(self.point) > _LARGE else 16):
             shifts = self._shifts(radius)
+            shifts[self.inputs :] = 0
             for point in (moved(self.point, shifts), moved(self.point, -shifts)):
                 samples.append(self._safely(self.expected, point)[left])
-            cleared = self._is_among(self.got[left], np.array(samples), self.allowance[left])
+            allowance = self.allowance[left] + self.noise[left]
+            cleared = self._is_among(self.got[left], np.array(samples), allowance)
             if cleared.all() and count:
                 break
         spread = np.fmax.reduce(np.abs(np.array(samples) - self.want[left]))
@@ -200,7 +205,7 @@ class Comparison:
         got, miss, eps = self.got[left], self.miss[left], self.precision.eps
         top = largest(self.point[: self.inputs]) or 1.0
         inward = [2.0**-power for power in (1, 2, 3, 5, 7, 10, 11)]
-        scales = [*inward, 1 / top, 2, 4, 16, 256, -0.25, -4]
+        scales = [*inward, 1 / top, *1.7 ** np.arange(1, 17), -0.25, -4]
         if len(self.point) > _LARGE:
             scales = inward[-2:] if np.isfinite(got).all() else [1 / top]
         pairs = [self._both(self._scaled(scale)) for scale in scales]
@@ -211,17 +216,28 @@ class Comparison:
         inner = np.nan_to_num(sizes[: len(inward)])
         is_bounded = inner[-1] <= 1.5 * inner[max(-2, -len(inner))]
         lost = np.where(is_bounded, 4 * eps * inner.max(axis=0), 0.0)
-        # A result that is stuck at 0 was absorbed, if it comes back in coarse steps elsewhere.
-        is_coarse = (errors > 8 * eps * sizes) & (errors < 0.5 * sizes)
-        absorbed = np.where(is_coarse & (got == 0), errors, 0.0).max(axis=0)
-        rounds_away = (got == 0) & (miss <= 2 * eps * min(1.0, largest(self.want)))
-        cleared = (miss <= np.maximum(lost, 8 * absorbed)) | rounds_away
+        is_stuck = self._is_stuck(left)
+        lost = np.maximum(lost, 2 * eps * largest(self.want))
+        lost[~is_stuck & (miss > 100 * self.noise[left])] = 0  # that is a clean factor or offset
+        # What a stuck result lacks was absorbed, if it comes back in coarse steps elsewhere.
+        is_coarse = (errors > self.precision.tolerance * sizes) & (errors < 0.5 * sizes)
+        absorbed = np.where(is_coarse & is_stuck, errors, 0.0).max(axis=0)
+        cleared = miss <= np.maximum.reduce([lost, 8 * absorbed, 2 * eps * self.is_zero[left]])
         if may_overflow:
             recovers = ~np.isfinite(got) & (errors <= 0.1 * sizes).any(axis=0)
             if recovers.any():
                 self.doubt = "something overflows inside at these inputs, in this eltype"
             cleared |= recovers
         return left[~cleared]
+
+    def _is_stuck(self, left: np.ndarray) -> np.ndarray:
+        """Whether each result has vanished, or stays exactly the same while the true one moves."""
+        stuck = np.abs(self.got[left]) <= 1e-3 * np.abs(self.want[left])
+        for scale in (1 - _FAR, 1 + _FAR, 1 - _FAR / 32):
+            got, want = (one[left] for one in self._both(self._scaled(scale)))
+            moves = np.abs(want - self.want[left]) > 2 * self.precision.eps * np.abs(want)
+            stuck |= moves & (got == self.got[left])
+        return stuck
 
     def _scaled(self, scale: float) -> np.ndarray:
         return np.concatenate([self.point[: self.inputs] * scale, self.point[self.inputs :]])

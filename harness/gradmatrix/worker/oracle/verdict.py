@@ -198,7 +198,9 @@ class _Hearing:
         if self.stack.lacks(error) or isinstance(error, NotImplementedError):
             return True
         names_mode = re.search(r"\bjvp\b|forward.(mode|AD)", str(error), re.IGNORECASE)
-        return mode == "forward" and bool(names_mode or not self.case.portable)
+        # Forward modes fail in many ways. Only a stack that may refuse nothing is held to them.
+        is_held = self.case.portable and not self.stack.refusals
+        return mode == "forward" and bool(names_mode or not is_held)
 
     def _lack(self, error: Exception, name: str) -> None:
         lack = self.stack.lacks(error) if self.case.portable else None
