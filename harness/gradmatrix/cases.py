@@ -167,6 +167,8 @@ def case(
 ) -> Callable[[F], F]:
     """Mark a function as a case, to be judged at `inputs` in each cell where it applies."""
     options = dict(locals())
+    if len(inputs) == 1 and inspect.isfunction(inputs[0]):
+        raise TypeError("gm.case needs parentheses, with the inputs between them: @gm.case(...)")
 
     def mark(function: F) -> F:
         title = name or getattr(function, "__name__", None)

@@ -23,13 +23,13 @@ class Claims:
         self,
         derivative: Derivative,
         surface: Surface,
+        weights: np.ndarray,
         tangent: np.ndarray,
-        cotangent: np.ndarray,
         precision: Precision,
     ) -> None:
         self.derivative, self.surface, self.precision = derivative, surface, precision
-        self.tangent, self.cotangent = tangent, cotangent
-        self.weights = self._weights()
+        self.weights = self._usable(weights)  # the cotangent or tangent of the derivative
+        self.tangent = tangent  # the first direction to probe, which both modes share
         self.values = self.at(surface.x)
         self.allowance = precision.allowance(self.values)
         self.bounds = np.full(self.values.shape, np.inf)  # on the error of each, so far
@@ -40,7 +40,10 @@ class Claims:
 
     def near(self, x: np.ndarray) -> Claims:
         surface = self.surface.at(x)
-        return type(self)(self.derivative, surface, self.tangent, self.cotangent, self.precision)
+        return type(self)(self.derivative, surface, self.weights, self.tangent, self.precision)
+
+    def reweighted(self, weights: np.ndarray) -> Claims:
+        return type(self)(self.derivative, self.surface, weights, self.tangent, self.precision)
 
     def unconfirmed(self, group: np.ndarray) -> np.ndarray:
         return group[~(self.bounds[group] <= self.allowance[group])]
@@ -50,8 +53,8 @@ class Claims:
         bounds = 2 * miss + np.where(2 * miss <= self.allowance[group], 0.0, SAFETY * error)
         self.bounds[group] = np.fmin(self.bounds[group], bounds)
 
-    def _weights(self) -> np.ndarray:
-        raise NotImplementedError
+    def _usable(self, weights: np.ndarray) -> np.ndarray:
+        return weights
 
     def judged(self) -> np.ndarray:
         """The entries that differences can speak of."""
@@ -87,8 +90,8 @@ class Reverse(Claims):
     probes = 0
     _lead: tuple[np.ndarray, float, _Residual] | None = None  # the last sift's clearest miss
 
-    def _weights(self) -> np.ndarray:
-        return np.where(self.surface.finite, self.cotangent, 0.0)
+    def _usable(self, weights: np.ndarray) -> np.ndarray:
+        return np.where(self.surface.finite, weights, 0.0)
 
     def judged(self) -> np.ndarray:
         return np.flatnonzero(np.isfinite(self.surface.x))
@@ -175,27 +178,24 @@ class Reverse(Claims):
 class Forward(Claims):
     """The tangents of the outputs. One probe speaks of each of them on its own."""
 
-    def _weights(self) -> np.ndarray:
-        return self.tangent
-
     def judged(self) -> np.ndarray:
         return np.flatnonzero(self.surface.finite)
 
     def line(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights = np.zeros(self.values.shape)
         weights[entries] = 1.0
-        return self.tangent, weights
+        return self.weights, weights
 
     def sift(self, group: np.ndarray) -> np.ndarray:
         steps = [STEP, 2.0**-7, 2.0**-24]
-        scale = reach(self.surface.x, self.tangent)
+        scale = reach(self.surface.x, self.weights)
         if scale < 2.0**-7:
             steps += list(np.geomspace(2.0**-30, scale * STEP, min(12, int(-np.log2(scale) / 7))))
             steps[-1] = scale * STEP
         quiet = np.zeros(self.values.shape, bool)
         for step in steps:
             if len(group):
-                quiet |= self._agrees(self.surface.probe(self.tangent, step), step)
+                quiet |= self._agrees(self.surface.probe(self.weights, step), step)
                 group = self.unconfirmed(group)
         return group[~quiet[group]]
 

@@ -15,13 +15,12 @@ import numpy as np
 
 from gradmatrix.worker.oracle.claims import STEP, Claims, Reverse
 from gradmatrix.worker.oracle.differences import SAFETY, Side, Slope
-from gradmatrix.worker.oracle.layout import moved, signed
+from gradmatrix.worker.oracle.layout import LARGE, moved, signed
 from gradmatrix.worker.oracle.precision import largest, sensitivity
 
 _MOST_SWEEPS = 6  # for each kind of suspect
 _NEARBY = 2.0**-10
 _JUMP = 1e-3  # a relative change that no smooth derivative makes between close samples
-_LARGE = 50_000  # entries, past which samples are dear
 
 
 class Wrong(Exception):
@@ -55,7 +54,7 @@ class _Inquiry:
         self.claims, self.surface, self.values = claims, claims.surface, claims.values
         self.kink: int | None = None
         self.radius = max(2.0**-30, 64 * self.surface.eps)
-        self.is_large = len(self.values) + len(self.surface.y) > _LARGE
+        self.is_large = len(self.values) + len(self.surface.y) > LARGE
 
     def run(self) -> Confirmed:
         claims, values = self.claims, self.values

@@ -10,7 +10,7 @@ import numpy as np
 from gradmatrix.results import Finding, Kind
 from gradmatrix.worker.oracle.claims import STEP, Claims, Reverse
 from gradmatrix.worker.oracle.derivatives import Wrong
-from gradmatrix.worker.oracle.layout import Layout, Slot
+from gradmatrix.worker.oracle.layout import LARGE, Layout, Slot
 from gradmatrix.worker.oracle.precision import SINGLE, Precision, typical
 from gradmatrix.worker.oracle.rounding import Differs
 
@@ -47,39 +47,32 @@ def differs(
     return _mismatch(check, slot, element, expected, actual, f"from {source}", cause, advice)
 
 
-def wrong(check: str, found: Wrong, layout: Layout, real: np.ndarray, point: np.ndarray) -> Finding:
-    """A derivative is not what differences give. `real` is the cotangent of a plain sum."""
+def wrong(check: str, found: Wrong, layout: Layout, ones: np.ndarray, is_near: bool) -> Finding:
+    """A derivative is not what differences give."""
     claims, place = found.claims, int(found.entries[0])
     slot, span, element = layout.locate(place)
-    source = "from differences"
-    if claims.surface.x is not point:
-        source += ", close to the given inputs"
+    source = "from differences" + ", close to the given inputs" * is_near
     if found.low != found.high or len(found.entries) > 1:
         return _at_kink(check, found, slot, element, source)
 
-    def pairs(claims: Claims) -> tuple[np.ndarray, np.ndarray]:
+    def pairs(claims: Claims, culprit: float) -> tuple[np.ndarray, np.ndarray]:
         sizes = np.abs(claims.values[span]).reshape(-1, slot.parts).max(axis=1)
-        chosen = _chosen(sizes, element, 2 if len(sizes) > 50_000 else _MOST_POINTS)
+        chosen = _chosen(sizes, element, 2 if len(sizes) > LARGE else _MOST_POINTS)
         places = (span.start + chosen[:, None] * slot.parts + np.arange(slot.parts)).ravel()
-        slopes = np.array([_slope(claims, one) for one in places])
-        if claims is found.claims:
-            slopes[places == place] = found.low
+        slopes = np.array([culprit if one == place else _slope(claims, one) for one in places])
+        slopes[: slot.parts] = np.nan_to_num(slopes[: slot.parts])
         kind = np.complex128 if slot.parts == 2 else np.float64
-        return slopes.view(kind), claims.values[places].view(kind)
+        known = np.isfinite(slopes.view(kind))
+        return slopes.view(kind)[known], claims.values[places].view(kind)[known]
 
-    expected = np.empty(0)
-    if isinstance(claims, Reverse):  # the gradient of the sum is what a reader can check by hand
-        surface, tangent = claims.surface, claims.tangent
-        expected, actual = pairs(
-            Reverse(claims.derivative, surface, tangent, real, claims.precision)
-        )
-    if not len(expected) or not np.isfinite(expected[0]) or _close(expected[:1], actual[:1], 1e-4):
-        expected, actual = pairs(claims)
+    # With weights of one, a reader can check the numbers by hand.
+    plain = claims.reweighted(ones)
+    slope = _slope(plain, place)
+    if np.isfinite(slope) and not _close(np.array(slope), plain.values[place], 1e-4):
+        expected, actual = pairs(plain, slope)
+    else:
+        expected, actual = pairs(claims, found.low)
         source += f", for a random {'cotangent' if isinstance(claims, Reverse) else 'tangent'}"
-    known = np.isfinite(expected)
-    expected[0] = expected[0] if known[0] else found.low
-    known[0] = True
-    expected, actual = expected[known], actual[known]
     return _mismatch(check, slot, element, expected, actual, source, _cause(expected, actual))
 
 
@@ -90,13 +83,28 @@ def kink(check: str, layout: Layout, place: int) -> Finding:
     return Finding("kink", message, check=check, input=slot.name, index=index)
 
 
-def unlike(
-    kind: Kind, check: str, slot: Slot, what: str, expected: object, actual: object
-) -> Finding:
-    """A wrong shape or dtype."""
-    message = f"{_NOUNS[check]} {slot.name} has {what} {actual}, expected {expected}"
-    texts = {"expected": str(expected), "actual": str(actual), "cause": f"wrong {what}"}
-    return Finding(kind, message, check=check, input=slot.name, **texts)  # type: ignore[arg-type]
+def wrong_shape(check: str, slot: Slot, expected: object, actual: object) -> Finding:
+    return _unlike(_kind(check), check, slot, "shape", str(expected), str(actual))
+
+
+def wrong_dtype(check: str, slot: Slot, expected: str, actual: str) -> Finding:
+    return _unlike("dtype-mismatch", check, slot, "dtype", expected, actual)
+
+
+def _unlike(kind: Kind, check: str, slot: Slot, what: str, expected: str, actual: str) -> Finding:
+    return Finding(
+        kind,
+        f"{_NOUNS[check]} {slot.name} has {what} {actual}, expected {expected}",
+        check=check,
+        input=slot.name,
+        expected=expected,
+        actual=actual,
+        cause=f"wrong {what}",
+    )
+
+
+def _kind(check: str) -> Kind:
+    return "value-mismatch" if check == "value" else "gradient-mismatch"
 
 
 def _at_kink(check: str, found: Wrong, slot: Slot, element: int, source: str) -> Finding:
@@ -135,7 +143,7 @@ def _mismatch(
     pairs = np.stack([expected, actual], axis=1)
     parts = np.concatenate([pairs.real, pairs.imag]) if slot.parts == 2 else pairs.real
     return Finding(
-        "value-mismatch" if check == "value" else "gradient-mismatch",
+        _kind(check),
         message + (f": {cause}" if cause else "") + advice,
         check=check,
         input=slot.name,
@@ -168,7 +176,8 @@ def _cause(expected: np.ndarray, actual: np.ndarray) -> str | None:
     if factor not in (0, 1) and _close(
         factor * expected, actual, min(0.05, abs(1 - 1 / factor) / 4)
     ):
-        return f"constant factor {factor:.{4 + max(0, int(-np.log10(abs(factor - 1))) - 2)}g}"
+        digits = max(4, 2 - int(np.log10(abs(factor - 1))))
+        return f"constant factor {factor:.{digits}g}"
     return None
 
 

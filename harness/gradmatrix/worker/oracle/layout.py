@@ -16,6 +16,7 @@ import numpy as np
 from gradmatrix.worker.oracle.precision import is_complex, rounded
 
 Path = tuple[Any, ...]
+LARGE = 50_000  # entries, past which evaluations are dear and fewer samples are taken
 
 
 class Slot(NamedTuple):
@@ -61,6 +62,11 @@ class Layout:
 
     def ones(self) -> np.ndarray:
         return self.pack([np.ones(()) for _ in self.slots])
+
+    def place_of(self, element: int) -> int:
+        """Where in the vector one of `elements` starts."""
+        parts = [np.full(math.prod(slot.shape), slot.parts) for slot in self.slots]
+        return int(joined(parts)[:element].sum())
 
     def locate(self, place: int) -> tuple[Slot, slice, int]:
         """The slot that holds a place of the vector, its span, and the element's number in it."""

@@ -41,6 +41,8 @@ def check_gradient(function: Callable[..., Any], *inputs: Any, **options: Any) -
         device = next((one for one in devices if one != "cpu"), "cpu")
         label = next(filter(is_floating, map(stack.eltype_of, arrays)), "float64")
         verdict = judge(case, stack, device, label, watch=watch)
+    if verdict.status == "pass" and case.order and set(verdict.checked) <= {"value"}:
+        raise TypeError(f"no gradient was checked: {'; '.join(verdict.not_checked.values())}")
     note(verdict)
     if verdict.status == "fail":
         raise CheckFailed(verdict)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradmatrix.worker.oracle.layout import Layout, moved
+from gradmatrix.worker.oracle.layout import LARGE, Layout, moved
 from gradmatrix.worker.oracle.precision import (
     DOUBLE,
     SINGLE,
@@ -25,7 +25,6 @@ from gradmatrix.worker.oracle.precision import (
 
 Evaluate = Callable[[np.ndarray], np.ndarray]
 _FAR = 2.0**-5
-_LARGE = 50_000
 
 
 class Differs(Exception):
@@ -152,7 +151,7 @@ class Comparison:
     def _not_noise(self, left: np.ndarray) -> np.ndarray:
         """A neighbour's error is noise as far as it is not the same offset or the same factor."""
         first: np.ndarray | None = None
-        most = 12 if len(self.point) > _LARGE else 36
+        most = 12 if len(self.point) > LARGE else 36
         for count, (got, want) in enumerate(islice(self._neighbours(), most), start=1):
             first = got - want if first is None else first
             here, there = self.error[left], got[left] - want[left]
@@ -174,7 +173,7 @@ class Comparison:
         """Rounding inside acts like a nudge to the inputs, and may pick another branch."""
         radius = self.precision.eps * (2 if self.precision.eps > SINGLE.eps else 64)
         samples = [self.want[left]]
-        for count in range(2 if len(self.point) > _LARGE else 16):
+        for count in range(2 if len(self.point) > LARGE else 16):
             shifts = self._shifts(radius)
             shifts[self.inputs :] = 0
             for point in (moved(self.point, shifts), moved(self.point, -shifts)):
@@ -206,7 +205,7 @@ class Comparison:
         top = largest(self.point[: self.inputs]) or 1.0
         inward = [2.0**-power for power in (1, 2, 3, 5, 7, 10, 11)]
         scales = [*inward, 1 / top, *1.7 ** np.arange(1, 17), -0.25, -4]
-        if len(self.point) > _LARGE:
+        if len(self.point) > LARGE:
             scales = inward[-2:] if np.isfinite(got).all() else [1 / top]
         pairs = [self._both(self._scaled(scale)) for scale in scales]
         gots, wants = (np.array([pair[side][left] for pair in pairs]) for side in (0, 1))

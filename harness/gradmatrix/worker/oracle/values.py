@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from gradmatrix.results import Digest, Finding
 from gradmatrix.worker.oracle import explain
 from gradmatrix.worker.oracle.functions import Function
 from gradmatrix.worker.oracle.inputs import resolved
-from gradmatrix.worker.oracle.layout import Slot, joined, select
+from gradmatrix.worker.oracle.layout import joined, select
 from gradmatrix.worker.oracle.precision import coarsest, is_floating, largest
 from gradmatrix.worker.oracle.rounding import Comparison, Differs
 from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
@@ -39,15 +39,13 @@ def _varies(function: Function, calls: int, tolerance: float) -> bool:
 
 
 def check_value(trial: Trial) -> None:
-    case, witnesses = trial.case, trial.witnesses
-    if case.value is not None:
-        return _check_known(trial)
+    witnesses = trial.witnesses
     if witnesses.reference:
-        return _compare(trial, witnesses.reference, "the reference", may_overflow=False)
+        return compare(trial, witnesses.reference, "the reference", may_overflow=False)
     failure = None
     for function in witnesses.numpy():
         try:
-            return _compare(trial, function, "NumPy in double precision")
+            return compare(trial, function, "NumPy in double precision")
         except Failed as failed:
             failure = failed
     if failure:
@@ -55,19 +53,20 @@ def check_value(trial: Trial) -> None:
     if witnesses.double is trial.subject:
         trial.not_checked["value"] = "nothing to compare it with: give `value` or `reference`"
     elif witnesses.double:
-        _compare(trial, witnesses.double, "its own run in double precision")
+        compare(trial, witnesses.double, "its own run in double precision")
     else:
         raise Undecided(f"{witnesses.no_double}; give the case a `reference`")
     return None
 
 
-def _compare(trial: Trial, witness: Function, source: str, may_overflow: bool = True) -> None:
+def compare(trial: Trial, witness: Function, source: str, may_overflow: bool = True) -> None:
     subject, slots = trial.subject, trial.subject.first.slots
     if len(slots) != len(witness.first.slots):
         counts = f"{len(slots)} outputs, but {source} has {len(witness.first.slots)}"
         raise Failed(Finding("value-mismatch", f"the function has {counts}", check="value"))
     for slot, other in zip(slots, witness.first.slots, strict=True):
-        _check_shape(slot, other.shape)
+        if slot.shape != other.shape:
+            raise Failed(explain.wrong_shape("value", slot, other.shape, slot.shape))
     precision = trial.precision_against(witness)
     comparison = Comparison(
         lambda x: joined(subject.results(x).arrays),
@@ -87,40 +86,6 @@ def _compare(trial: Trial, witness: Function, source: str, may_overflow: bool = 
         raise Undecided(agreement.doubt)
 
 
-def _check_known(trial: Trial) -> None:
-    slots, arrays = trial.subject.first
-    known = known_arrays(trial.case.value, slots, "value", arrays)
-    double = trial.witnesses.reference or trial.witnesses.double
-    exact = trial.inputs.exact
-    if not trial.matches_known(joined(arrays), known):
-        # The known answer is for exact inputs. If the double run gives it, rounding is in question.
-        if double and trial.matches_known(joined(double.results(exact).arrays), known):
-            with suppress(Failed):
-                return _compare(trial, double, "the known answer", may_overflow=False)
-        trial.refuse_known("value", joined(arrays), known, slots)
-    return None
-
-
-def known_arrays(
-    tree: Any, slots: Sequence[Slot], check: str, computed: Sequence[np.ndarray]
-) -> np.ndarray:
-    """The elements of a known answer. What it leaves out is taken as computed."""
-    arrays = []
-    for slot, fallback in zip(slots, computed, strict=True):
-        entry = select(tree, slot.path, f"the known {'value' if check == 'value' else 'gradient'}")
-        array = fallback if entry is None else np.asarray(entry)
-        if array.ndim:
-            _check_shape(slot, array.shape, check)
-        arrays.append(np.broadcast_to(array, slot.shape))
-    return joined(arrays)
-
-
-def _check_shape(slot: Slot, expected: tuple[int, ...], check: str = "value") -> None:
-    if slot.shape != expected:
-        kind: Any = "value-mismatch" if check == "value" else "gradient-mismatch"
-        raise Failed(explain.unlike(kind, check, slot, "shape", expected, slot.shape))
-
-
 def wrong_dtypes(trial: Trial) -> Iterator[Finding]:
     """Stacks promote differently, so only `dtype` and the stack's own CPU result can object."""
     case, subject = trial.case, trial.subject
@@ -135,9 +100,15 @@ def wrong_dtypes(trial: Trial) -> Iterator[Finding]:
             wanted = [slot.eltype for slot in on_cpu.first.slots]
     for slot, eltype in zip(subject.first.slots, wanted, strict=False):
         if eltype not in (None, slot.eltype):
-            finding = explain.unlike("dtype-mismatch", "value", slot, "dtype", eltype, slot.eltype)
+            finding = explain.wrong_dtype("value", slot, eltype, slot.eltype)
             source = "" if case.dtype is not None else ", as on the CPU"
             yield replace(finding, message=finding.message + source)
+
+
+def wrong_gradient_dtypes(subject: Function) -> Iterator[Finding]:
+    for slot, eltype in zip(subject.inputs.slots, subject.gradient_eltypes, strict=True):
+        if is_floating(slot.eltype) and not slot.python and eltype != slot.eltype:
+            yield explain.wrong_dtype("reverse", slot, slot.eltype, eltype)
 
 
 def _name(dtype: Any) -> str:

@@ -7,15 +7,17 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from gradmatrix.cases import MODES, Case
 from gradmatrix.results import Digest, Finding, Status
-from gradmatrix.worker.oracle import explain, values
+from gradmatrix.worker.oracle import explain, known, values
 from gradmatrix.worker.oracle.functions import Watch, WrongShape
 from gradmatrix.worker.oracle.gradients import Check
 from gradmatrix.worker.oracle.inputs import Inapplicable
+from gradmatrix.worker.oracle.layout import LARGE
 from gradmatrix.worker.oracle.precision import is_floating
 from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
 from gradmatrix.worker.oracle.witnesses import summary
@@ -83,10 +85,11 @@ class _Hearing:
         typed = tuple(trial.findings)
         try:
             values.check_steady(trial, calls=1)
-            self._attempt("value", lambda: values.check_value(trial))
+            check = values.check_value if self.case.value is None else known.check_value
+            self._attempt("value", partial(check, trial))
             self._check_derivatives()
             if self.doubts or any(one.kind.endswith("-mismatch") for one in trial.findings):
-                values.check_steady(trial, calls=1 if trial.subject.inputs.size > 50_000 else 8)
+                values.check_steady(trial, calls=1 if trial.subject.inputs.size > LARGE else 8)
         except Undecided as why:
             return Verdict("fail" if typed else "inconclusive", typed, str(why))
         finally:
@@ -176,10 +179,11 @@ class _Hearing:
         try:
             derivative = check.evaluate()
         except WrongShape as error:
-            slot, shape = error.slot, error.shape
-            finding = explain.unlike("gradient-mismatch", name, slot, "shape", slot.shape, shape)
-            trial.findings.append(finding)
-            return self.checked.append(name)
+            trial.findings.append(
+                explain.wrong_shape(name, error.slot, error.slot.shape, error.shape)
+            )
+            self.checked.append(name)
+            return None
         except Exception as error:
             if is_needed or not self._is_lack(error, check.mode):
                 self._lack(error, name)
@@ -191,7 +195,10 @@ class _Hearing:
             # PyTorch drops the tangent of a custom operator that has no forward rule.
             trial.not_checked[name] = "no tangent comes out"
             return None
-        self._attempt(name, check.run)
+        if name == "reverse":
+            trial.findings += values.wrong_gradient_dtypes(trial.subject)
+        is_known = name == "reverse" and self.case.gradient is not None
+        self._attempt(name, partial(known.check_gradient, check) if is_known else check.run)
         return None
 
     def _is_lack(self, error: Exception, mode: str) -> bool:

@@ -100,6 +100,8 @@ class Witnesses:
 
     def precision_of(self, function: Function) -> Precision:
         """What a reference really computes in, which the dtype of its outputs may not show."""
+        if function.code.func is self.case.function and function.stack is self.stack:
+            return DOUBLE
         named = coarsest(slot.eltype for slot in function.outputs.slots)
         y = function.value(function.point, function.outputs)
         if named != DOUBLE or (rounded(y, "float32") != y)[np.isfinite(y)].any():

@@ -1,0 +1,191 @@
+"""Faults that are planted in autograd primitives and hand-written rules."""
+
+import autograd.numpy as anp
+import numpy as np
+import pytest
+
+import gradmatrix as gm
+from support.judging import kinds, verdict, with_rules
+
+ELTYPES = ["float16", "float32", "float64", "complex64", "complex128"]
+
+
+def by_hand(function, vjp, *inputs, **options):
+    return verdict(lambda x: function(x), *inputs, stack="numpy", vjp=vjp, **options)
+
+
+def sine_with(fault, **options):
+    return by_hand(np.sin, lambda u, x: fault(u * np.cos(x).conj()), gm.array(8, -1, 1), **options)
+
+
+@pytest.mark.parametrize("eltype", ELTYPES)
+def test_a_right_function_passes_every_check_cheaply(eltype):
+    calls = []
+    found = verdict(lambda x: calls.append(x) or anp.exp(x), gm.array(50), eltype=eltype)
+    assert (found.status, found.findings) == ("pass", ())
+    assert {"reverse", "forward"} <= set(found.checked)
+    assert len(calls) <= 12
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda g: -g, "sign"),
+        (np.conj, "conjugate"),
+        (lambda g: g.real + 0j, "lost imaginary part"),
+        (lambda g: 2 * g, "constant factor 2"),
+        (lambda g: 1.001 * g, "constant factor 1.001"),
+        (lambda g: 0 * g, "dropped"),
+        (lambda g: np.nan * g, "NaN"),
+    ],
+)
+@pytest.mark.parametrize("only_narrow", [False, True])
+def test_the_pattern_is_named(fault, cause, only_narrow):
+    def planted(g):
+        return g if only_narrow and g.dtype == np.complex128 else fault(g).astype(g.dtype)
+
+    (finding,) = sine_with(planted, eltype="complex64").findings
+    assert (finding.kind, finding.cause, finding.input) == ("gradient-mismatch", cause, "x")
+
+
+def test_a_finding_gives_the_place_and_the_gradient_of_the_sum():
+    mask = np.array([[1, 1], [3, 1]])
+    x = gm.values([[1.0, 2.0], [3.0, 4.0]])
+    (finding,) = by_hand(np.square, lambda u, x: 2 * u * x * mask, x).findings
+    assert (finding.index, finding.expected, finding.actual) == ((1, 0), "6", "18")
+    assert finding.file == __file__
+    assert finding.points[0] == pytest.approx((6, 18))
+
+
+@pytest.mark.parametrize("eltype", ELTYPES)
+def test_an_error_just_above_the_recorded_sensitivity_is_caught(eltype):
+    factor = 1 + 1.5 * sine_with(lambda g: g, eltype=eltype).sensitivity
+    assert factor < (1.1 if eltype == "float16" else 1.001)
+    assert sine_with(lambda g: g * factor, eltype=eltype).status == "fail"
+
+
+@pytest.mark.parametrize("only_narrow", [False, True])
+def test_one_wrong_element_among_many_is_found_in_few_evaluations(only_narrow):
+    calls = []
+
+    def vjp(u, x):
+        g = 2 * u * x
+        g[123, 456] *= 1 if only_narrow and x.dtype == np.float64 else 1.01
+        return g
+
+    x = gm.array((200, 500), 0.5, 2)
+    found = by_hand(lambda x: calls.append(1) or (x * x).sum(), vjp, x, eltype="float32")
+    assert [finding.index for finding in found.findings] == [(123, 456)]
+    assert len(calls) < 130
+
+
+def test_a_small_input_s_gradient_is_judged_on_its_own_scale():
+    def vjp(u, x, y):
+        return 1e9 * u[0], 1.01e-9 * u[1]
+
+    inputs = gm.array(3), gm.array(3)
+    found = verdict(lambda x, y: (1e9 * x, 1e-9 * y), *inputs, stack="numpy", vjp=vjp)
+    assert [finding.input for finding in found.findings] == ["y"]
+
+
+@pytest.mark.parametrize(
+    ("slope", "expected"),
+    [(-1, "kink"), (0, "kink"), (0.3, "kink"), (np.nan, "kink"), (1.2, "gradient-mismatch")],
+)
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_a_kink_takes_anything_between_its_slopes(slope, expected, mode):
+    def rule(weights, x):
+        return weights * np.where(x == 0, slope, np.sign(x))
+
+    found = verdict(with_rules(np.abs, rule, rule), gm.values([2.0, 0.0, -1.0]), modes=[mode])
+    assert [(one.kind, one.index) for one in found.findings] == [(expected, (1,))]
+
+
+def test_a_fault_is_found_when_every_input_is_at_a_kink():
+    found = by_hand(np.abs, lambda u, x: 2 * u * np.sign(x), gm.values([0.0, 0.0]))
+    assert "close to the given inputs" in found.findings[0].message
+
+
+def test_ties_must_share():
+    found = by_hand(np.max, lambda u, x: u * (x == x.max()), gm.values([3.0, 1.0, 3.0]))
+    assert [finding.cause for finding in found.findings] == ["ties do not share"]
+
+
+def test_nan_fails_where_the_function_is_smooth():
+    found = verdict(lambda x: anp.sqrt(anp.sum(x * x)) ** 2, gm.values([0.0, 0.0]))
+    assert found.findings[0].cause == "NaN"
+
+
+def test_a_slope_lost_to_cancellation_at_one_point_fails():
+    def vjp(u, x):
+        return u * (np.cos(np.pi * x) - np.sinc(x)) / x
+
+    assert by_hand(np.sinc, vjp, gm.values(2.0**-30)).findings[0].cause == "dropped"
+
+
+def test_a_slope_where_the_function_is_flat_fails():
+    found = by_hand(lambda x: np.maximum(x, 0), lambda u, x: u, gm.values([1.0, -1e-3]))
+    assert [(one.index, one.expected) for one in found.findings] == [((1,), "0")]
+
+
+def test_forward_mode_is_judged_on_its_own():
+    sine = with_rules(np.sin, lambda u, x: u * anp.cos(x), lambda v, x: 1.01 * v * anp.cos(x))
+    assert [one.check for one in verdict(sine, gm.array(4)).findings] == ["forward"]
+
+
+def test_a_missing_mode_fails_only_when_asked_for():
+    sine = with_rules(np.sin, lambda u, x: u * anp.cos(x))
+    found = verdict(sine, gm.array(4))
+    assert (found.status, "forward" in found.not_checked) == ("pass", True)
+    assert kinds(verdict(sine, gm.array(4), modes=["forward"])) == ["error"]
+
+
+def test_second_order_is_checked_on_request():
+    cosine = with_rules(np.cos, lambda u, x: u * anp.sin(x))
+    sine = with_rules(np.sin, lambda u, x: u * cosine(x))
+    assert verdict(sine, gm.array(4)).status == "pass"
+    found = verdict(sine, gm.array(4), order=2)
+    assert [(one.check, one.cause) for one in found.findings] == [("second-order", "sign")]
+
+
+def test_a_gradient_has_its_input_s_shape_and_dtype():
+    assert kinds(sine_with(lambda g: g.astype(float), eltype="float32")) == ["dtype-mismatch"]
+    assert sine_with(lambda g: g[None]).findings[0].cause == "wrong shape"
+
+
+def test_functions_and_rules_may_overwrite_what_they_are_given():
+    def square(x):
+        x *= x
+        return x
+
+    def vjp(u, x):
+        u *= 2 * x
+        x[:] = 0
+        return u
+
+    assert by_hand(square, vjp, gm.array(5), eltype="float32").status == "pass"
+
+
+def test_infinite_inputs_and_outputs_leave_the_rest_to_be_judged():
+    x = gm.values([1.0, -np.inf, 2.0])
+    assert by_hand(lambda x: 2 * x, lambda u, x: 2 * u, x).status == "pass"
+    assert by_hand(lambda x: 2 * x, lambda u, x: 3 * u, x).status == "fail"
+
+
+@pytest.mark.parametrize("eltype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (anp.tanh, gm.array(30, -25, 25)),
+        (lambda x: anp.log(1 + anp.exp(x)), gm.array(20, -50, 8)),
+        (lambda x: anp.sin(x) ** 2 + anp.cos(x) ** 2, gm.array(6)),
+        (lambda x: (x + 100) - 100, gm.array(6)),
+        (lambda x: anp.sum(anp.abs(x) * anp.cos(x + 1)), gm.values([0.0, 0.0, 0.0, 1.0])),
+        (lambda x: anp.sin(200 * x), gm.array(6)),
+        (anp.log, gm.values([1e-4, 1.0, 1e4])),
+    ],
+)
+def test_hard_functions_raise_no_false_alarm(function, x, mode, eltype):
+    found = verdict(lambda x: function(x), x, eltype=eltype, modes=[mode])
+    assert found.status == "pass", found

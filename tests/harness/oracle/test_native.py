@@ -1,0 +1,96 @@
+"""`gm.check_gradient`, and the oracle on PyTorch and JAX."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gradmatrix as gm
+from gradmatrix.cases import ELTYPES
+from gradmatrix.worker import stacks
+from gradmatrix.worker.oracle import judge
+from support.judging import verdict
+
+ROOT = Path(__file__).parents[3]
+
+
+def test_it_raises_on_a_fault_and_points_at_the_call():
+    x = np.array([1.0, 2.0], np.float32)
+    assert gm.check_gradient(np.square, x, vjp=lambda u, x: 2 * u * x).status == "pass"
+    with pytest.raises(AssertionError, match=r"constant factor 0\.5") as raised:
+        gm.check_gradient(np.square, x, vjp=lambda u, x: u * x)
+    assert raised.value.verdict.findings[0].file == __file__
+    assert x.tolist() == [1, 2]
+
+
+def test_it_never_passes_in_silence_without_a_check():
+    with pytest.raises(TypeError, match="no autodiff"):
+        gm.check_gradient(np.square, np.ones(2))
+    with pytest.raises(TypeError, match="no input takes a gradient"):
+        gm.check_gradient(np.square, np.arange(2), stacks=["autograd"])
+    with pytest.warns(UserWarning, match="random"):
+        gm.check_gradient(lambda x: x * np.random.rand(2), np.ones(2), stacks=["autograd"])
+
+
+@pytest.mark.peers
+def test_a_module_s_parameters_are_checked_by_name_and_left_as_they_were():
+    torch = pytest.importorskip("torch")
+
+    class Scale(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain = torch.nn.Parameter(torch.ones(3))
+
+        def forward(self, x):
+            return x * (self.gain + self.gain.detach())
+
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(4, 3), torch.nn.BatchNorm1d(3), torch.nn.ReLU()]
+    x, model = torch.randn(5, 4), torch.nn.Sequential(*layers)
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    assert gm.check_gradient(model, x).status == "pass"
+    assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
+    with pytest.raises(AssertionError, match=r"gradient for 3\.gain\["):
+        gm.check_gradient(torch.nn.Sequential(*layers, Scale()), x)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("stack", ["torch", "jax"])
+def test_a_mixed_pair_passes_at_second_order(stack):
+    pytest.importorskip(stack)
+    inputs = gm.array(3), gm.array(3, eltype="other")
+    options = {"stack": stack, "eltype": "float32+complex64", "order": 2}
+    found = verdict(lambda xp, x, z: xp.exp(x * z), *inputs, **options)
+    assert (found.status, found.checked) == (
+        "pass",
+        ("value", "reverse", "forward", "second-order"),
+    )
+
+
+@pytest.mark.peers
+def test_pytorch_s_real_faults_are_found():
+    if not pytest.importorskip("torch").__version__.startswith("2.13."):
+        pytest.skip("these are faults of PyTorch 2.13")
+    found = {}
+    for case in runpy.run_path(str(ROOT / "cases/peers/torch_faults.py"))["__gradmatrix_cases__"]:
+        first = judge(case, stacks.load("torch"), "cpu", *case.labels(ELTYPES)).findings[0]
+        found[case.name] = (first.check, first.expected)
+    assert found == {
+        "torch_logcumsumexp_jvp": ("forward", "1"),
+        "torch_logaddexp_second": ("second-order", "0"),
+        "torch_dist_real_complex": ("reverse", None),
+        "torch_repeated_index_bfloat16": ("reverse", "5000"),
+        "torch_scatter_amax_excluded_tie": ("reverse", "1"),
+    }
+
+
+@pytest.mark.peers
+def test_the_scored_set_has_no_false_alarm_and_no_miss(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    scored = runpy.run_path(str(ROOT / "benchmarks/oracle_scored.py"))
+    with pytest.warns(UserWarning, match="inconclusive"):
+        counts = scored["score"](scored["ours"], "torch", seed=0)
+    assert set(counts) == {("right", "pass"), ("right", "inconclusive"), ("wrong", "fail")}
+    assert counts["right", "inconclusive"] < counts["right", "pass"] / 15
