@@ -93,22 +93,32 @@ def review_of(cells: Iterator[Cell], size: int, share: float, rng: random.Random
     return Review(run, compare(run, Baseline.of(replace(run, results=tuple(before)))))
 
 
-def time_page(browser: Browser, path: Path) -> tuple[float, float, float]:
+def time_page(browser: Browser, path: Path) -> dict[str, float]:
     """Seconds until the grid is drawn, a cell is open, and a search has answered."""
     page = browser.new_page(viewport={"width": 1440, "height": 900})
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
     start = time.perf_counter()
     page.goto(path.resolve().as_uri())
     page.wait_for_selector("#grid td[tabindex='0']")
     drawn = time.perf_counter()
+    metrics = {
+        one["name"]: one["value"] for one in devtools.send("Performance.getMetrics")["metrics"]
+    }
     page.click("#grid td[tabindex='0']")
     page.wait_for_selector("#detail .command")
     opened = time.perf_counter()
     page.keyboard.press("Escape")
     page.fill("[name=q]", "softmax")
-    page.wait_for_selector("#count:has-text('match')")
+    page.wait_for_selector("#count:has-text('matching')")
     searched = time.perf_counter()
     page.close()
-    return drawn - start, opened - drawn, searched - opened
+    return {
+        "load (CPU s)": metrics["TaskDuration"],
+        "usable (s)": drawn - start,
+        "open (s)": opened - drawn,
+        "search (s)": searched - opened,
+    }
 
 
 def main() -> int:
@@ -123,9 +133,6 @@ def main() -> int:
         "matrix-all-fail": (matrix_cells, 1.0),
     }
     met = True
-    print(
-        f"{'run':16} {'MB':>5} {'write (CPU s)':>14} {'usable (s)':>11} {'open':>6} {'search':>7}"
-    )
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
@@ -135,11 +142,13 @@ def main() -> int:
             review = review_of(cells(rng), args.results, share, rng)
             start = time.process_time()
             write_reports(review, out)
-            write = time.process_time() - start
-            size = (out / "index.html").stat().st_size / 1e6
-            usable, opened, search = time_page(browser, out / "index.html")
-            print(f"{name:16} {size:5.1f} {write:14.1f} {usable:11.2f} {opened:6.2f} {search:7.2f}")
-            met &= size < MAX_MEGABYTES and usable < MAX_SECONDS
+            figures = {
+                "write (CPU s)": time.process_time() - start,
+                "MB": (out / "index.html").stat().st_size / 1e6,
+                **time_page(browser, out / "index.html"),
+            }
+            print(f"{name:16}", *(f"{label} {value:5.2f} " for label, value in figures.items()))
+            met &= figures["MB"] < MAX_MEGABYTES and figures["usable (s)"] < MAX_SECONDS
     return 0 if met else 1
 
 

@@ -43,6 +43,11 @@ class Symptom(NamedTuple):
         return reproduce(self.cell, matrix, [self.finding] if self.finding else [])
 
     @property
+    def source(self) -> str:
+        """The line at fault. A mismatch has none: its line is only where the case begins."""
+        return (self.finding.source or "") if self.finding and not _is_mismatch(self) else ""
+
+    @property
     def pattern(self) -> str | None:
         return self.finding.cause if self.finding else None
 
@@ -66,7 +71,8 @@ class Cause:
 
     @property
     def cases(self) -> str:
-        return listed([brief(example.cell.case, 100) for example in self.examples])
+        names = [brief(example.cell.case, 120) for example in self.examples]
+        return listed(names, 4 if sum(map(len, names[:4])) < 100 else 2)
 
 
 def find_causes(review: Review) -> list[Cause]:
@@ -79,8 +85,12 @@ def find_causes(review: Review) -> list[Cause]:
         if result.status in JUDGED:
             judged[result.cell.case].append(result)
 
+    # The history dates a cell's failure, which says nothing of a finding that joined it later.
+    worsened = {one.cell for one in review.comparison.failures if one.before in ("fail", "known")}
+
     def since(symptoms: list[Symptom]) -> str | None:
-        return min(filter(None, (review.since.get(one.cell) for one in symptoms)), default=None)
+        dates = (review.since.get(one.cell) for one in symptoms if one.cell not in worsened)
+        return min(filter(None, dates), default=None)
 
     # A mismatch names no faulty line, so two cases join only on other evidence of one fault:
     # the same pattern or the same spared cells, and the same first run.

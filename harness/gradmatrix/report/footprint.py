@@ -19,6 +19,7 @@ _FAMILIES: dict[str, Callable[[list[str]], bool]] = {
     "half precision": lambda parts: any(part.endswith("float16") for part in parts),
     "single precision": lambda parts: set(parts) <= {"float32", "complex64"},
     "double precision": lambda parts: set(parts) <= {"float64", "complex128"},
+    "below double precision": lambda parts: not set(parts) <= {"float64", "complex128"},
 }
 
 

@@ -52,8 +52,7 @@ def _failure(overview: Overview, cause: Cause) -> Iterator[str]:
     yield f"### {cause.standing.capitalize()}: {_code(cause.title)} in {_code(cause.cases)}"
     facts = [(counted(len(cause.cells), "result"), cause.where), *overview.background(cause)]
     yield "\n".join(f"- {label}: {_code(fact)}" for label, fact in facts)
-    source = example.finding.source if example.finding else None
-    lines = [brief(example.site), brief(source or ""), brief(example.message, 1000)]
+    lines = [brief(example.site), brief(example.source), brief(example.message, 1000)]
     yield _fenced("\n".join(filter(None, lines)))
     yield _fenced(example.command(overview.run.matrix), "sh")
 

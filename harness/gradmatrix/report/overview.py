@@ -165,11 +165,13 @@ class Overview:
         if cause.since:
             commit = f", commit {first.commit[:10]}" if first and first.commit else ""
             now = cause.since == self.run.started
-            facts.append(("Since", "this run" if now else moment(cause.since) + commit))
+            # The fault may be older than the history.
+            oldest = " (the first recorded)" if first in self.review.history[:1] else ""
+            facts.append(("Since", ("this run" if now else moment(cause.since) + commit) + oldest))
         for runtime in sorted({cell.runtime for cell in cause.cells}):
             changed = first.packages.get(runtime) if first else None
             if changed:
-                facts.append(("Changed then", f"{runtime}: {upgrades(changed, 6)}"))
+                facts.append(("Changed then", f"{upgrades(changed, 6)} in {runtime}"))
         facts += [("Bisected", answer.message) for answer in self.bisections(cause.cells)]
         return [(label, brief(text, 400)) for label, text in facts if text]
 

@@ -11,6 +11,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from gradmatrix.report.overview import STATUSES
 from gradmatrix.report.text import brief
 from gradmatrix.results import Result
 
@@ -25,7 +26,9 @@ class _Tally:
 
     def __str__(self) -> str:
         done = self.statuses.total()
-        counts = ", ".join(f"{number:,} {status}" for status, number in self.statuses.items())
+        counts = ", ".join(
+            f"{self.statuses[one]:,} {one}" for one in STATUSES if self.statuses[one]
+        )
         return f"{done:,}/{max(done, self.planned):,} ({counts})" if done else f"0/{self.planned:,}"
 
 

@@ -18,7 +18,7 @@ from gradmatrix.report.text import brief, counted, visible
 MAX_CAUSES = 20
 MAX_ASIDES = 12
 MAX_EXAMPLES = 3
-MAX_CHANGES = 50  # lines in each category of a comparison
+MAX_CHANGES = 1000  # lines in each category of a comparison
 
 _COLOURS = {"pass": "green", "fail": "red", "known": "magenta", "inconclusive": "yellow"}
 
@@ -124,8 +124,8 @@ class _Screen:
         for example in lines.values():
             place = f"{brief(example.site)}: " if example.site else ""
             self.line("  ", (place, "cyan"), brief(example.message, 400))
-            if example.finding and example.finding.source:
-                self.line((f"    | {brief(example.finding.source)}", "dim"))
+            if example.source:
+                self.line((f"    | {brief(example.source)}", "dim"))
 
     def changes(self, category: str, changes: list[Change]) -> None:
         colour = "red" if any(change.fails for change in changes) else ""

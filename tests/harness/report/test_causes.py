@@ -70,9 +70,11 @@ def test_what_did_not_run_is_no_witness():
     assert causes(results)[0].where == "autograd on new"
 
 
-def test_a_new_finding_in_a_failing_case_is_the_one_shown():
-    (cause,) = causes([result("a", "fail", CONJUGATE, LOOP)], [result("a", "fail", CONJUGATE)])
-    assert (cause.standing, cause.title) == ("regressed", "scalar-fallback")
+def test_a_new_finding_in_a_failing_case_is_shown_without_the_old_ones_date():
+    now = result("a", "fail", CONJUGATE, LOOP)
+    review = review_of([now], before=[result("a", "fail", CONJUGATE)])
+    (cause,) = find_causes(replace(review, since={now.cell: "2020-01-01"}))
+    assert (cause.standing, cause.title, cause.since) == ("regressed", "scalar-fallback", None)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,7 @@ def test_standing_follows_the_comparison(now, standing, fails):
     [
         ("float16 bfloat16", "float32", "half precision only"),
         ("float32 complex64", "float64 complex128", "single precision only"),
+        ("float16 float32 complex64", "float64", "below double precision only"),
         ("float32 float64", "complex64", "real eltypes only"),
         ("float32+float64 float32+complex64", "float32+float32", "mixed eltypes only"),
         (

@@ -29,6 +29,12 @@ def test_summary_has_the_grid_the_causes_and_the_verdict(capsys):
     assert lines[-1].startswith("2 new failures, 1 result no longer checked. 22 results")
 
 
+def test_a_failure_as_old_as_the_history_may_be_older(capsys):
+    review = eventful_review()
+    print_summary(replace(review, history=review.history[1:]))
+    assert "2025-03-02 02:00 UTC, commit abc1234 (the first recorded)" in capsys.readouterr().out
+
+
 def test_an_incomplete_run_says_so_first(capsys):
     print_summary(review_of([result("a")], complete=False))
     assert capsys.readouterr().out.startswith("Incomplete: The run was interrupted")

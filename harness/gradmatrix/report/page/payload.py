@@ -122,7 +122,7 @@ def _fields(entry: Entry, matrix: str) -> tuple[Any, ...]:
 def _detail(overview: Overview, entry: Entry) -> dict[str, Any]:
     cell, result, change = entry
     since = overview.review.since.get(cell)
-    detail = {
+    detail: dict[str, Any] = {
         "before": change and change.before,
         "since": since and moment(since),
         "bisections": [to_json(answer) for answer in overview.bisections([cell])],

@@ -2,6 +2,7 @@
 
 const AXES = ["case", "runtime", "stack", "device", "eltype", "variant"];
 const HAS_BASELINE = document.body.dataset.baseline === "true";
+const PARSED = new Promise((done) => document.addEventListener("DOMContentLoaded", done));
 
 // See payload.py for the form of the data.
 async function unpack(id) {
@@ -34,6 +35,7 @@ async function loadResults() {
 
   // An entry's "details" or "outputs"; undefined where the page had no room for them.
   async function fetchPart(part, entry) {
+    await PARSED;
     const id = `${part}-${Math.floor(entry.id / chunk)}`;
     return byId(id) ? (await unpack(id))[entry.id % chunk] : undefined;
   }

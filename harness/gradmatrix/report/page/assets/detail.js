@@ -57,13 +57,13 @@ function describeFinding(finding) {
     html("h3", {}, finding.kind, finding.new && html("span", { class: "tag urgent" }, "new")),
     html("p", {}, finding.message),
     (location || finding.source) &&
-      html(
-        "pre",
-        {},
-        location && html("div", { class: "quiet" }, location),
-        finding.source,
-      ),
-    html("div", { class: "evidence" }, facts(evidence), finding.points.length && plot(finding.points)),
+      html("pre", {}, location && html("div", { class: "quiet" }, location), finding.source),
+    html(
+      "div",
+      { class: "evidence" },
+      facts(evidence),
+      finding.points.length && plot(finding.points),
+    ),
   );
 }
 
@@ -83,7 +83,11 @@ function describeBisection(answer) {
 
 function facts(pairs) {
   const given = pairs.filter(([, value]) => value);
-  return html("dl", {}, given.flatMap(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]));
+  return html(
+    "dl",
+    {},
+    given.flatMap(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]),
+  );
 }
 
 function copyable(command) {

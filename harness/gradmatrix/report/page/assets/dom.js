@@ -19,7 +19,7 @@ function svg(tag, attributes, ...children) {
 }
 
 function mark(entry) {
-  const noted = entry.kinds.length && entry.status === "pass";
+  const noted = entry.kinds.length && entry.status === "pass" && !entry.fails;
   const classes = ["mark", entry.status, entry.fails && "urgent", noted && "noted"];
   return html("span", { class: classes.filter(Boolean).join(" "), "aria-hidden": true });
 }

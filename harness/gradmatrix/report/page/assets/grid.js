@@ -64,8 +64,10 @@ function drawGrid(layout, onAxes, matches, wantedPage) {
   grid.replaceChildren(drawHeadings(columns), html("tbody", {}, body));
   grid.querySelector("td[tabindex]:not(.dimmed)")?.setAttribute("tabindex", 0);
   grid.setAttribute("aria-busy", false);
-  byId("grid-frame").hidden = !found;
-  byId("grid-frame").scrollTop = 0;
+  const frame = byId("grid-frame");
+  frame.hidden = !found;
+  frame.classList.toggle("few-columns", columns.length < 10);
+  frame.scrollTop = 0;
   return { found, page, pages };
 }
 
@@ -108,7 +110,12 @@ function drawRow(row, columns, onAxes, matches) {
     cell.classList.toggle("dimmed", !matches(entry));
     return fill(cell, { tabindex: -1, title, "aria-label": title }, [mark(entry)]);
   });
-  const label = html("div", {}, html("bdi", {}, row.name), html("span", { class: "quiet" }, row.suffix));
+  const label = html(
+    "div",
+    {},
+    html("bdi", {}, row.name),
+    html("span", { class: "quiet" }, row.suffix),
+  );
   const heading = html("th", { scope: "row", title: row.name }, label);
   return html("tr", {}, heading, cells, html("td", { class: "rest edge" }));
 }

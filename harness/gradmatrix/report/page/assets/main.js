@@ -43,14 +43,16 @@ function start(results) {
     const filtered = state.has("group") || controls.some((control) => control.value);
     form.querySelector("[type=reset]").hidden = !filtered;
     byId("group").hidden = !state.has("group");
-    byId("group").textContent = results.groups.get(state.get("group"))?.label ?? "A group that this run lacks";
+    byId("group").textContent =
+      results.groups.get(state.get("group"))?.label ?? "A group that this run lacks";
 
     const wanted = parseInt(state.get("page"), 10) || 1;
     const view = drawGrid(layout, axisFilter(state), matchFilter(state, results.groups), wanted);
     page = view.page;
     byId("count").textContent = filtered ? `${number(view.found)} matching` : "the worst first";
     byId("pager").hidden = view.pages === 1;
-    byId("pager").querySelector("span").textContent = `Page ${number(page)} of ${number(view.pages)}`;
+    byId("pager").querySelector("span").textContent =
+      `Page ${number(page)} of ${number(view.pages)}`;
     byId("previous").setAttribute("aria-disabled", page === 1);
     byId("next").setAttribute("aria-disabled", page === view.pages);
   }
@@ -96,13 +98,19 @@ function start(results) {
   }
   form.onsubmit = (event) => event.preventDefault();
   form.oninput = ({ target }) =>
-    go({ [target.name]: target.value, page: "" }, target.name === "q" ? "replaceState" : "pushState");
+    go(
+      { [target.name]: target.value, page: "" },
+      target.name === "q" ? "replaceState" : "pushState",
+    );
   form.onreset = (event) => {
     event.preventDefault();
     go(Object.fromEntries([...readState().keys()].map((name) => [name, ""])));
     form.elements.q.focus();
   };
-  for (const [id, step] of [["previous", -1], ["next", 1]]) {
+  for (const [id, step] of [
+    ["previous", -1],
+    ["next", 1],
+  ]) {
     byId(id).onclick = ({ target }) => target.ariaDisabled === "false" && go({ page: page + step });
   }
   grid.onclick = ({ target }) => open(target.closest("td"));

@@ -6,7 +6,8 @@ function plot(points) {
   const values = points.flat();
   const [low, high] = [Math.min(...values), Math.max(...values)];
   // Halves, so that the span of the largest doubles does not overflow.
-  const share = (value) => (high / 2 > low / 2 ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5);
+  const share = (value) =>
+    high / 2 > low / 2 ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
   const x = (value) => left + inset + share(value) * (side - 2 * inset);
   const y = (value) => top + side - inset - share(value) * (side - 2 * inset);
   const tick = (value) => String(Number(value.toPrecision(3)));
@@ -31,7 +32,11 @@ function plot(points) {
     text("expected", left + side / 2, bottom + 27, "middle"),
     text("actual", left - 6, top + side / 2 - 12, "end"),
     points.map((point) =>
-      svg("circle", { cx: x(point[0]), cy: y(point[1]), r: 3.5 }, svg("title", {}, describe(point))),
+      svg(
+        "circle",
+        { cx: x(point[0]), cy: y(point[1]), r: 3.5 },
+        svg("title", {}, describe(point)),
+      ),
     ),
   );
 }
