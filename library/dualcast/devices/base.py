@@ -7,9 +7,10 @@ bfloat16, the native array holds its bits as uint16, so the eltype always travel
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -40,6 +41,43 @@ class Sweep:
     folds: tuple[Fold | None, ...]  # one for each result
     dtypes: tuple[DType, ...]  # what each result, then each accumulator, is stored as
     axes: tuple[int, ...] = ()  # sorted; empty if nothing folds
+
+
+class Stage(NamedTuple):
+    sweep: Sweep  # with no buffers and no accumulators
+    shape: Shape  # the chain's, or else one point for each row
+    inputs: tuple[int, ...]  # values are numbered: the chain's operands, then what stages make
+    outputs: tuple[int, ...]
+    folds_all: bool  # it folds over everything, for no later stage, rather than along rows
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Sweeps in which each row, along the last axis, needs only the same row of earlier ones."""
+
+    shape: Shape
+    stages: tuple[Stage, ...]
+    outputs: dict[int, Shape]  # the values that are wanted, each in any shape of its size
+
+    def in_turn(
+        self, sweep: Callable[..., list[Native]], operands: Sequence[Any], memory: Memory
+    ) -> list[Native]:
+        """Runs each stage with a device's `sweep`, and lets go of values after their last use."""
+        values = dict(enumerate(operands))
+        for stage, spent in zip(self.stages, self._spent, strict=True):
+            made = sweep(stage.sweep, stage.shape, [values[i] for i in stage.inputs], memory)
+            values.update(zip(stage.outputs, made, strict=True))
+            for number in spent:
+                del values[number]
+        return [values[number].reshape(shape) for number, shape in self.outputs.items()]
+
+    @cached_property
+    def _spent(self) -> list[set[int]]:
+        last = {number: i for i, stage in enumerate(self.stages) for number in stage.inputs}
+        inner = {number: i for number, i in last.items() if number not in self.outputs}
+        return [
+            {n for n, i in inner.items() if i == position} for position in range(len(self.stages))
+        ]
 
 
 class Device(ABC):
@@ -85,6 +123,10 @@ class Device(ABC):
         then the accumulators, flat. With `out`, which has `shape` and any strides, the only result
         is stored there; an operand overlaps it only by being the very same elements.
         """
+
+    def chain(self, chain: Chain, operands: Sequence[Any], memory: Memory) -> list[Native]:
+        """Runs a chain, on operands as for `sweep`. A device may do so in one launch."""
+        return chain.in_turn(self.sweep, operands, memory)
 
     @abstractmethod
     def launch(

@@ -36,6 +36,7 @@ class CallNode(Node):
     run: Callable[[list[Native]], list[Native]]
     has_effect: bool = False  # nothing may move across it
     broadcasts: bool = False  # its output is its input, broadcast: a loop can read either
+    reshapes: bool = False  # its output is its input, in another shape
 
 
 def needed_nodes(nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Node]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from dualcast.core.array import Array, Storage
-from dualcast.core.basic import BroadcastTo
+from dualcast.core.basic import BroadcastTo, Reshape
 from dualcast.core.errors import TracingError
 from dualcast.core.interpreter import (
     Interpreter,
@@ -23,6 +23,7 @@ from dualcast.core.primitive import Arrays, Fusible, Primitive
 from dualcast.core.sharing import ARGUMENT, lend
 from dualcast.devices.base import Native
 from dualcast.fusion.graph import CallNode, LoopNode, Node, Value
+from dualcast.fusion.rows import chained
 from dualcast.fusion.schedule import fuse
 
 
@@ -72,6 +73,7 @@ class Stager(Interpreter):
             specs = described(primitive, inputs)
             run = partial(run_routine, primitive, place, specs)
             node = CallNode(values, run, primitive.has_effect, isinstance(primitive, BroadcastTo))
+            node.reshapes = isinstance(primitive, Reshape)
         node.outputs = [Value(spec.shape, spec.dtype, node) for spec in specs]
         self.nodes.append(node)
         if primitive.is_view:
@@ -103,7 +105,7 @@ class Program:
 
     def __init__(self, stager: Stager, results: Arrays) -> None:
         outputs: list[Value] = [x._data for x in results]
-        nodes = fuse(stager.nodes, outputs)
+        nodes = chained(fuse(stager.nodes, outputs), outputs)
         self._captured = [x for x, _ in stager.captured.values()]
         outside = [*stager.arguments, *(value for _, value in stager.captured.values())]
         used = (value for node in nodes for value in (*node.inputs, *node.outputs))

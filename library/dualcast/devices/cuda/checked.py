@@ -8,11 +8,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dualcast.devices.base import Memory, Native, Shape, Sweep
+from dualcast.devices.base import Chain, Memory, Native, Shape, Sweep
 from dualcast.devices.cpu import CpuDevice
+from dualcast.devices.cuda.chains import chain_source
 from dualcast.devices.cuda.kernels import kernel_source, thread_limit
 from dualcast.devices.cuda.layout import View, arrange
 from dualcast.devices.cuda.nvrtc import InstalledNvrtc
+from dualcast.devices.cuda.rows import arrange_rows
 from dualcast.devices.cuda.source import Source
 from dualcast.devices.cuda.sweeps import sweep_source
 from dualcast.devices.events import emit
@@ -42,6 +44,13 @@ class NvrtcCheckedDevice(CpuDevice):
         form = arrange(sweep, shape, [_view(one) for one in operands], _view(out)).form
         self._check(sweep, form, sweep_source)
         return super().sweep(sweep, shape, operands, memory, out)
+
+    def chain(self, chain: Chain, operands: Sequence[Any], memory: Memory) -> list[Native]:
+        layout = arrange_rows(chain, [_view(one) for one in operands])
+        if layout is None:
+            return super().chain(chain, operands, memory)
+        self._check(chain, layout.form, chain_source)
+        return chain.in_turn(super().sweep, operands, memory)
 
     def launch(
         self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]

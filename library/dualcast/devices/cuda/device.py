@@ -10,12 +10,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dualcast.devices.base import Device, Memory, Native, Shape, Sweep
+from dualcast.devices.base import Chain, Device, Memory, Native, Shape, Sweep
+from dualcast.devices.cuda.chains import chain_source
 from dualcast.devices.cuda.geometry import spread
 from dualcast.devices.cuda.kernels import kernel_source, thread_limit
 from dualcast.devices.cuda.layout import THREADS, View, arrange, output_shapes
 from dualcast.devices.cuda.memory import Allocator, storage_of
 from dualcast.devices.cuda.nvrtc import CupyNvrtc
+from dualcast.devices.cuda.rows import arrange_rows, spread_rows, value_dtypes
 from dualcast.devices.cuda.signature import Sizes, sizes_of
 from dualcast.devices.cuda.source import Source
 from dualcast.devices.cuda.sweeps import sweep_source
@@ -29,7 +31,7 @@ _BLOCK = (THREADS, 1, 1)
 
 
 class _Plan(NamedTuple):
-    """All of a sweep's launch that stays the same while shapes and strides do."""
+    """All of a launch that stays the same while shapes and strides do."""
 
     loaded: Loaded
     grid: Shape
@@ -54,7 +56,7 @@ class CudaDevice(Device):
         self._current_gpu = cupy.cuda.runtime.getDevice
         self._current_stream = cupy.cuda.get_current_stream
         self._thread = _PerThread()
-        self._plans: WeakKeyDictionary[Sweep, dict[Hashable, _Plan]] = WeakKeyDictionary()
+        self._plans: WeakKeyDictionary[Sweep | Chain, dict[Hashable, Any]] = WeakKeyDictionary()
         self._variants: WeakKeyDictionary[Any, dict[Hashable, Loaded]] = WeakKeyDictionary()
         # Never unloaded, since queued work may need them. Equal programs share one.
         self._modules: dict[tuple[int, str], tuple[Any, int]] = {}
@@ -89,32 +91,26 @@ class CudaDevice(Device):
         memory: Memory,
         out: Native | None = None,
     ) -> list[Native]:
-        workspace, ndarray = self._workspace(), self._cupy.ndarray
-        key: list[Any] = [workspace.gpu, shape]
-        values = []
-        for operand in operands if out is None else (*operands, out):
-            if isinstance(operand, ndarray):
-                values.append(address := self._address(operand, workspace.gpu))
-                key.append((operand.shape, operand.strides, address % 16))
-            else:
-                values.append(operand.tobytes())
-                key.append(None)
+        workspace = self._workspace()
+        views, values = self._survey(operands if out is None else (*operands, out), workspace.gpu)
+        key = workspace.gpu, shape, views
         try:
-            loaded, grid, described, sizes = self._plans[sweep][tuple(key)]
+            plan = self._plans[sweep][key]
         except KeyError:
-            loaded, grid, described, sizes = self._plan(sweep, shape, operands, out, tuple(key))
+            plan = self._keep(sweep, key, self._plan_sweep(sweep, *key))
+        return self._run(workspace, plan, values, memory, [] if out is None else [out])
 
-        outputs = [] if out is None else [out]
-        for extent, storage, size in described:
-            outputs.append(native := self._allocator.array(extent, storage, memory))
-            values.append(native.data.ptr)
-            emit("allocation", self.name, size)
-        counters, scratch = workspace.scratch(sizes.scratch) if sizes.scratch else (0, 0)
-        for output, offset, size in sizes.cleared:
-            workspace.clear(scratch + offset if output is None else outputs[output].data.ptr, size)
-        emit("launch", self.name, 0, loaded.source.name)
-        workspace.launch(loaded, grid, _BLOCK, (*values, counters, scratch, *sizes.values))
-        return outputs
+    def chain(self, chain: Chain, operands: Sequence[Any], memory: Memory) -> list[Native]:
+        workspace = self._workspace()
+        views, values = self._survey(operands, workspace.gpu)
+        key = workspace.gpu, views
+        try:
+            plan = self._plans[chain][key]
+        except KeyError:
+            plan = self._keep(chain, key, self._plan_chain(chain, *key))
+        if plan is None:
+            return super().chain(chain, operands, memory)
+        return self._run(workspace, plan, values, memory, [])
 
     def launch(
         self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]
@@ -151,31 +147,64 @@ class CudaDevice(Device):
             raise ValueError(f"an array of {native.dtype} is not aligned to its elements; copy it")
         return data.ptr
 
-    def _plan(
-        self, sweep: Sweep, shape: Shape, operands: Sequence[Any], out: Native, key: tuple[Any, ...]
-    ) -> _Plan:
-        gpu = key[0]
+    def _survey(self, operands: Sequence[Any], gpu: int) -> tuple[tuple[Any, ...], list[Any]]:
+        """What a plan depends on, as the fields of a View for each array, and what is passed."""
+        ndarray = self._cupy.ndarray
+        views: list[Any] = []
+        values = []
+        for operand in operands:
+            if isinstance(operand, ndarray):
+                values.append(address := self._address(operand, gpu))
+                views.append((operand.shape, operand.strides, address % 16))
+            else:
+                values.append(operand.tobytes())
+                views.append(None)
+        return tuple(views), values
 
-        def view(operand: Any) -> View | None:
-            if not isinstance(operand, self._cupy.ndarray):
-                return None
-            return View(operand.shape, operand.strides, operand.data.ptr % 16)
+    def _run(
+        self,
+        workspace: Workspace,
+        plan: _Plan,
+        values: list[Any],
+        memory: Memory,
+        outputs: list[Native],
+    ) -> list[Native]:
+        loaded, grid, described, sizes = plan
+        for shape, storage, size in described:
+            outputs.append(native := self._allocator.array(shape, storage, memory))
+            values.append(native.data.ptr)
+            emit("allocation", self.name, size)
+        counters, scratch = workspace.scratch(sizes.scratch) if sizes.scratch else (0, 0)
+        for output, offset, size in sizes.cleared:
+            workspace.clear(scratch + offset if output is None else outputs[output].data.ptr, size)
+        emit("launch", self.name, 0, loaded.source.name)
+        workspace.launch(loaded, grid, _BLOCK, (*values, counters, scratch, *sizes.values))
+        return outputs
 
-        layout = arrange(sweep, shape, [view(operand) for operand in operands], view(out))
-        loaded = self._load(gpu, sweep, layout.form, sweep_source)
-        geometry = spread(layout, loaded.resident, bool(sweep.function.accumulators))
-        outputs = tuple(
-            (extent, storage_of(dtype), math.prod(extent) * dtype.itemsize)
-            for extent, dtype in zip(output_shapes(sweep, shape), sweep.dtypes, strict=True)
-            if out is None
-        )
-        plans = self._plans.setdefault(sweep, {})
+    def _keep(self, program: Sweep | Chain, key: Hashable, plan: _Plan | None) -> Any:
+        plans = self._plans.setdefault(program, {})
         if len(plans) >= _MOST_PLANS:
             plans.clear()
-        plans[key] = plan = _Plan(
-            loaded, (*geometry.grid, 1), outputs, sizes_of(sweep, layout, geometry)
-        )
-        return plan
+        return plans.setdefault(key, plan)
+
+    def _plan_sweep(self, sweep: Sweep, gpu: int, shape: Shape, surveyed: Sequence[Any]) -> _Plan:
+        views = [one and View(*one) for one in surveyed]
+        out = views.pop() if len(views) > len(sweep.function.params) else None
+        layout = arrange(sweep, shape, views, out)
+        loaded = self._load(gpu, sweep, layout.form, sweep_source)
+        geometry = spread(layout, loaded.resident, bool(sweep.function.accumulators))
+        outputs = () if out else tuple(map(_output, output_shapes(sweep, shape), sweep.dtypes))
+        return _Plan(loaded, (*geometry.grid, 1), outputs, sizes_of(sweep, layout, geometry))
+
+    def _plan_chain(self, chain: Chain, gpu: int, surveyed: Sequence[Any]) -> _Plan | None:
+        layout = arrange_rows(chain, [one and View(*one) for one in surveyed])
+        if layout is None:
+            return None
+        loaded = self._load(gpu, chain, layout.form, chain_source)
+        blocks, sizes = spread_rows(chain, layout, loaded.resident)
+        dtypes = value_dtypes(chain)
+        outputs = tuple(_output(shape, dtypes[i]) for i, shape in chain.outputs.items())
+        return _Plan(loaded, (blocks, 1, 1), outputs, sizes)
 
     def _load(
         self, gpu: int, program: Any, variant: Any, write: Callable[[Any, Any], Source]
@@ -198,6 +227,10 @@ class CudaDevice(Device):
         each = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, THREADS, 0)
         count = cuda.runtime.deviceGetAttribute(cuda.runtime.cudaDevAttrMultiProcessorCount, gpu)
         return function, min(max(1, each) * count, MOST_RESIDENT)
+
+
+def _output(shape: Shape, dtype: DType) -> tuple[Shape, DType, int]:
+    return shape, storage_of(dtype), math.prod(shape) * dtype.itemsize
 
 
 def _working_cupy() -> Any:

@@ -31,19 +31,19 @@ def spread(layout: Layout, resident: int, accumulates: bool) -> Geometry:
     """
     form, packs = layout.form, layout.packs
     kept, walked = math.prod(packs[: form.kept]), math.prod(packs[form.kept :])
-    rounds = _divide_up(walked, form.unroll)
+    rounds = divide_up(walked, form.unroll)
     if not form.kept:
         if form.folds or accumulates:
-            parts = min(_divide_up(rounds, THREADS), resident)
+            parts = min(divide_up(rounds, THREADS), resident)
         else:
-            parts = max(_divide_up(rounds, THREADS), min(_divide_up(walked, THREADS), resident))
+            parts = max(divide_up(rounds, THREADS), min(divide_up(walked, THREADS), resident))
         parts = min(max(1, parts), _MOST_BLOCKS)
         return Geometry((parts, 1), 1, parts, THREADS, 1)
 
     size = _team_size(layout, kept, rounds, resident)
     slots = THREADS // size
-    tiles = _divide_up(kept, slots)
-    parts = max(1, min(resident // max(1, tiles), _divide_up(rounds, 2 * size)))
+    tiles = divide_up(kept, slots)
+    parts = max(1, min(resident // max(1, tiles), divide_up(rounds, 2 * size)))
     blocks = max(1, min(tiles, resident if accumulates else _MOST_BLOCKS))
     return Geometry((blocks, parts), tiles, parts, size, slots if form.lane_is_kept else 1)
 
@@ -52,19 +52,19 @@ def _team_size(layout: Layout, kept: int, rounds: int, resident: int) -> int:
     # The threads along the lane. With fewer, a warp reaches along the other side too.
     across = _WARP // layout.form.width if layout.crossed else _WARP
     # Large enough to fill the GPU, and no larger than there is work for.
-    filling = min(_power_above(_divide_up(resident * THREADS, max(1, kept))), _power_above(rounds))
+    filling = min(power_above(divide_up(resident * THREADS, max(1, kept))), power_above(rounds))
     if layout.form.lane_is_kept:
-        largest = THREADS // min(across, _power_above(kept))
+        largest = THREADS // min(across, power_above(kept))
         narrow = kept < across or (layout.crossed and rounds >= largest)
         return largest if narrow else min(filling, largest)
-    least = min(across, _power_above(rounds))
-    return min(THREADS, max(least, filling, 1 if layout.crossed else _power_above(rounds // 4)))
+    least = min(across, power_above(rounds))
+    return min(THREADS, max(least, filling, 1 if layout.crossed else power_above(rounds // 4)))
 
 
-def _divide_up(total: int, part: int) -> int:
+def divide_up(total: int, part: int) -> int:
     return -(-total // part)
 
 
-def _power_above(number: int) -> int:
+def power_above(number: int) -> int:
     """The least power of two that is at least the number."""
     return 1 << max(0, number - 1).bit_length()

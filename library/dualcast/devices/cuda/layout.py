@@ -17,7 +17,7 @@ from dualcast.scalar import ir
 
 THREADS = 256  # as in the prelude
 NARROW_LIMIT = 2**31 - 2**24  # 32-bit indices need room to step past the end
-_PACK_BYTES = 16
+PACK_BYTES = 16
 _BYTES_IN_FLIGHT = 64  # for each thread: what it takes to hide the latency of fast memory
 _UNROLLED_WEIGHT = 800  # beyond it, arithmetic hides that latency, and compiling is slow
 _PACK_WEIGHT = 1200  # beyond it, the loads are too small a share to be worth a wider pack
@@ -81,6 +81,12 @@ def output_shapes(sweep: Sweep, shape: Shape) -> list[Shape]:
     return results + [(buffer.size or 0,) for buffer in sweep.function.accumulators]
 
 
+def element_strides(view: View, itemsize: int, rank: int) -> Shape:
+    """Once it is broadcast to that rank."""
+    own = [0 if n == 1 else s // itemsize for n, s in zip(view.shape, view.strides, strict=True)]
+    return (*[0] * (rank - len(own)), *own)
+
+
 def arrange(sweep: Sweep, shape: Shape, views: Sequence[View | None], out: View | None) -> Layout:
     """`views` has None for each operand that is passed by value."""
     folds = any(sweep.folds) and math.prod(shape[axis] for axis in sweep.axes) != 1
@@ -110,7 +116,7 @@ def arrange(sweep: Sweep, shape: Shape, views: Sequence[View | None], out: View 
     pack_bytes = width * sum(
         a.itemsize for a, one in loaded if a.traffic == a.itemsize and all(one)
     )
-    wanted = -(-_BYTES_IN_FLIGHT // max(pack_bytes, _PACK_BYTES // 2))
+    wanted = -(-_BYTES_IN_FLIGHT // max(pack_bytes, PACK_BYTES // 2))
     affordable = min(_UNROLLED_WEIGHT // (width * heaviness), 8 if width == 1 else 4)
     lengths = tuple(one.length for one in dimensions)
     reaches = (sum(abs(s) * n for s, n in zip(one, lengths, strict=True)) for one in distinct)
@@ -132,8 +138,7 @@ def _describe(
     sweep: Sweep, shape: Shape, views: Sequence[View | None], out: View | None, folds: bool
 ) -> list[_Array | None]:
     def array(view: View, itemsize: int, traffic: int) -> _Array:
-        own = [0 if n == 1 else s // itemsize for n, s in zip(*view[:2], strict=True)]
-        strides = (*[0] * (len(shape) - len(own)), *own)
+        strides = element_strides(view, itemsize, len(shape))
         return _Array(strides, itemsize, view.misalignment, traffic * itemsize)
 
     arrays = [
@@ -222,7 +227,7 @@ def _width(dimensions: list[_Dimension], lane: int, arrays: list[_Array], heavin
     ]
     if not dense:
         return 1
-    width = min(8, _PACK_BYTES // max(arrays[i].itemsize for i in dense))
+    width = min(8, PACK_BYTES // max(arrays[i].itemsize for i in dense))
     while width > 1 and width * heaviness > _PACK_WEIGHT:
         width //= 2
     others = dimensions[:lane] + dimensions[lane + 1 :]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from dualcast.devices.cuda.analysis import is_unrolled, never_overflowing, rendered
@@ -46,6 +47,23 @@ class Renderer:
         if isinstance(atom, ir.Const):
             return literal(atom.value)
         return self._pending.pop(atom) if atom in self._pending else self.name(atom)
+
+    def define(self, name: str, tallies: Mapping[ir.Buffer, str] | None = None) -> None:
+        """Writes a device function. `tallies` has the type of each accumulator."""
+        params = []
+        for param in self.function.params:
+            type_ = c_type(param.dtype)
+            type_ = type_ if isinstance(param, ir.Var) else f"const {type_}*"
+            params.append(f"{type_} {self.name(param)}")
+        params += [f"{type_}& {self.name(buffer)}" for buffer, type_ in (tallies or {}).items()]
+        results = tuple(self.fresh("result") for _ in self.function.results)
+        for atom, result in zip(self.function.results, results, strict=True):
+            params.append(f"{c_type(atom.dtype)}& {result}")
+        if self.sites:
+            params.append("dc::Log* messages")
+        with self.code.braces(f"DC_INLINE void {name}({', '.join(params)})"):
+            self.body(results)
+        self.code("")
 
     def body(self, destinations: tuple[str, ...] = ()) -> None:
         """Writes the statements, and then each result to its destination."""

@@ -42,21 +42,8 @@ class _Writer:
         self.stored = {i: p for i, p in results.items() if i not in self.folded}
 
     def element(self) -> None:
-        name, params = self.renderer.name, []
-        for param in self.function.params:
-            type_ = c_type(param.dtype)
-            params.append(
-                f"{type_ if isinstance(param, ir.Var) else f'const {type_}*'} {name(param)}"
-            )
-        params += [f"{self._tally_type(one)}& {name(one)}" for one in self.function.accumulators]
-        results = tuple(self.renderer.fresh("result") for _ in self.function.results)
-        for atom, result in zip(self.function.results, results, strict=True):
-            params.append(f"{c_type(atom.dtype)}& {result}")
-        if self.renderer.sites:
-            params.append("dc::Log* messages")
-        with self.code.braces(f"DC_INLINE void element({', '.join(params)})"):
-            self.renderer.body(results)
-        self.code("")
+        tallies = {buffer: self._tally_type(buffer) for buffer in self.function.accumulators}
+        self.renderer.define("element", tallies)
 
     def kernel(self) -> None:
         code = self.code

@@ -118,6 +118,27 @@ struct Team {
     __syncthreads();
     return x;
   }
+
+  // The fold of the values of a team whose gap is 1, with the same bits for every member.
+  template <class Op, class T> DC_INLINE T share(T x) const {
+#pragma unroll
+    for (uint32 bit = 1; bit < 32; bit *= 2) {
+      const T other = by_words(x, [=](uint32 w) { return __shfl_xor_sync(WHOLE_WARP, w, bit); });
+      if (bit < size) x = Op::fold(x, other);
+    }
+    const uint32 first = threadIdx.x - member;
+    if (size <= 32) return by_words(x, [=](uint32 w) { return __shfl_sync(WHOLE_WARP, w, first); });
+    T* posted = static_cast<T*>(notice_board());
+    if (member % 32 == 0) posted[threadIdx.x / 32] = x;
+    __syncthreads();
+    x = posted[first / 32];
+#pragma unroll
+    for (uint32 warp = 1; warp < THREADS / 32; warp++) {
+      if (32 * warp < size) x = Op::fold(x, posted[first / 32 + warp]);
+    }
+    __syncthreads();
+    return x;
+  }
 };
 
 // Whether all the other blocks have been here, and what they wrote can be read. The counter starts
