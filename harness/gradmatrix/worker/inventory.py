@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ class Inventory:
         self.job, self.send = job, send
         self.items: dict[str, pytest.Item] = {}
         self.clash: str | None = None
+        self.cut_short = False  # a conftest ended the collection, which can start again without it
         self._named: dict[str, pytest.Item] = {}  # before any is deselected
         self._files = {data["case"]: result_from_json(data) for data in casualties.values()}
         self._shunned = set(map(Path, casualties))
@@ -62,7 +62,6 @@ class Inventory:
         message = "not found on collecting again: do its name or parameters change between runs?"
         return Result(cell, "fail", (Finding("error", message),))
 
-    @cached_property
     def test_files(self) -> frozenset[str]:
         tests = [item for item in self._named.values() if not case_of_item(item)]
         plugins = tests[0].config.pluginmanager.get_plugins() if tests else ()
@@ -76,11 +75,10 @@ class Inventory:
     def pytest_load_initial_conftests(self) -> Iterator[None]:
         loaded: Any = yield
         if loaded.excinfo and isinstance(failure := loaded.excinfo[1], ConftestImportFailure):
-            self._fail(failure.path, failure, "")
-            folder = failure.path.parent
-            self._shunned.add(folder)
-            if not any(root.is_relative_to(folder.resolve()) for root in self._roots):
-                self._shunned.add(folder.parent)  # pytest also loads those of PATH/test*/ first
+            before = self.paths()
+            self._shun(failure)
+            if self.paths() == before:  # pytest also loads those of PATH/test*/ first
+                self._shunned.add(failure.path.parent.parent)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -91,8 +89,11 @@ class Inventory:
             self.send("importing", collector.path)
 
     def pytest_exception_interact(self, node: Any, call: Any, report: Any) -> None:
-        if isinstance(node, pytest.Collector):
-            self._fail(node.path, call.excinfo.value, report.longreprtext)
+        error = call.excinfo.value
+        if isinstance(node, pytest.Session) and isinstance(error, ConftestImportFailure):
+            self._shun(error)  # pytest 7 stops collecting at any such conftest
+        elif isinstance(node, pytest.Collector):
+            self._fail(node.path, error, report.longreprtext)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Iterator[None]:
@@ -113,6 +114,12 @@ class Inventory:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.items = {name_of(item): item for item in session.items}
+
+    def _shun(self, failure: ConftestImportFailure) -> None:
+        self._fail(failure.path, failure, "")
+        self.cut_short = failure.path.parent not in self._shunned
+        self._shunned.add(failure.path.parent)
+        self._named.clear()
 
     def _fail(self, path: Path, error: BaseException, traceback: str) -> None:
         while isinstance(error, (pytest.Collector.CollectError, ConftestImportFailure)):

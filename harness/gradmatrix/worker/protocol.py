@@ -4,7 +4,7 @@
     job                     importing PATH, for each file; then ready, or refused
     probe                   probed RUNTIME
     collect                 collected CELLS
-    execute CELLS           for each cell: started, then result; `spent` after a GPU fault
+    execute CELLS           for each cell: started, then result, or spent if it is the last
 
 A worker leaves when its supervisor closes the pipe.
 """

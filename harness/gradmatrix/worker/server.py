@@ -5,12 +5,12 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
+import resource
 import signal
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,9 @@ from gradmatrix.worker.sites import portable_path
 from gradmatrix.worker.watch import Recorder
 
 _KEEPS_OUTPUT: tuple[Status, ...] = ("fail", "known", "inconclusive")
+_GROWTH_BYTES = 2**30
+_FEWEST_CELLS = 100  # or large cases would each pay for a start
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class Channel:
@@ -56,7 +59,9 @@ class Server:
         self.axes = inventory.axes()
         self.log = os.dup(1)
         self.served = False
+        self.judged = self.first_peak = 0
         self.imported: list[str] = []
+        self.test_files: frozenset[str] = frozenset()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
@@ -67,7 +72,8 @@ class Server:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:
-        self.serve()
+        if not self.inventory.cut_short:
+            self.serve()
         return True
 
     @pytest.hookimpl(tryfirst=True)
@@ -82,7 +88,7 @@ class Server:
             return
         outcome = item.stash[plugin.OUTCOME]
         outcome.recorder = recorder = Recorder(
-            self.watched, outcome.cell.device, ignored=self.inventory.test_files
+            self.watched(), outcome.cell.device, ignored=self.test_files
         )
         with recorder.as_current(), recorder.switched(True):
             yield
@@ -92,7 +98,6 @@ class Server:
         made: Any = yield
         item.stash[plugin.OUTCOME].add(made.get_result(), call.excinfo and call.excinfo.value)
 
-    @cached_property
     def watched(self) -> list[Any]:
         """An ordinary test may use any stack of the matrix, or one that its suite imports."""
         loaded = map(attempt, dict.fromkeys([*self.job.stacks, *self.imported]))
@@ -101,6 +106,7 @@ class Server:
     def serve(self) -> None:
         self.served = True
         self.imported = [name for name in stacks.BUILT_IN if name in sys.modules]
+        self.test_files = self.inventory.test_files()
         if self.inventory.clash:
             self.channel.send("refused", self.inventory.clash)
             return
@@ -126,7 +132,17 @@ class Server:
                 result = replace(result, status="fail", findings=(crash,), output=output)
                 self.channel.send("spent", to_json(result))
                 os._exit(1)
+            if item and case_of_item(item) and self.is_bloated():
+                self.channel.send("spent", to_json(result))
+                pytest.exit("making way for a fresh worker")
             self.channel.send("result", to_json(result))
+
+    def is_bloated(self) -> bool:
+        """JAX keeps all that it compiles, some 8 MB a cell. A fresh worker gives that back."""
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+        self.judged += 1
+        self.first_peak = self.first_peak or peak
+        return self.judged >= _FEWEST_CELLS and peak - self.first_peak > _GROWTH_BYTES
 
     def prepare(self, cell: Cell, item: pytest.Item | None) -> None:
         """Import what the cell needs before its clock starts."""
@@ -135,7 +151,7 @@ class Server:
         if case_of_item(item):
             import gradmatrix.worker.oracle  # noqa: F401
         else:
-            _ = self.watched
+            self.watched()
 
     def place(self, item: pytest.Item) -> tuple[str, int | None]:
         if (case := case_of_item(item)) and case.file:
@@ -170,11 +186,11 @@ def main(commands: int, replies: int) -> None:
 
     options = ["-p", plugin.__name__, "--capture=no", "--tb=short", "-o", f"cache_dir={scratch}"]
     options += ["-k", job.keyword] if job.keyword else []
-    # pytest gives up when a first conftest fails, so it starts again without the paths below it.
     while paths := inventory.paths():
         os.ftruncate(server.log, 0)
+        inventory.cut_short = False
         status = pytest.main([*job.pytest_args, *options, *paths], [server, inventory])
-        if server.served or paths == inventory.paths():
+        if not inventory.cut_short:
             if status == pytest.ExitCode.USAGE_ERROR and not server.served:
                 channel.send("refused", tail(server.log).strip())
             sys.exit(status)

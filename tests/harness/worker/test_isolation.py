@@ -216,3 +216,21 @@ def test_a_worker_that_cannot_serve_says_why(tmp_path, options, error, words):
         run(tmp_path, files, **options)
 
     assert raised.type is error
+
+
+def test_a_worker_whose_memory_keeps_growing_is_replaced(tmp_path):
+    source = """
+        import os, resource, sys, types
+        import gradmatrix as gm, pytest
+
+        @pytest.mark.parametrize("n", range(110))
+        @gm.case(1, order=0)
+        def leaks(xp, x, n):
+            resource.getrusage = lambda who: types.SimpleNamespace(ru_maxrss=2**30 * (n + 1))
+            open(f"{os.getpid()}.pid", "w").close()
+            return x
+    """
+    results = run(tmp_path, {"cases/a.py": source})
+
+    assert [result.status for result in results] == ["pass"] * 110
+    assert len(list(tmp_path.glob("*.pid"))) == 2

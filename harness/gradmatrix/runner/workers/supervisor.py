@@ -159,7 +159,7 @@ class Worker:
             seconds = round(time.monotonic() - start, 4)
             return replace(self._casualty(cell, end, limit, *place or ()), seconds=seconds)
         if word == "spent":
-            self._retire()
+            self._retire(_TEARDOWN_SECONDS)
         return result_from_json(data)
 
     def _casualty(
