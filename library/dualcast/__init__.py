@@ -1,5 +1,12 @@
 """GPU arrays, kernels and automatic differentiation on CuPy."""
 
+# Each module's own `__all__` says what it adds to the namespace.
+# ruff: noqa: F401, F403, I001
+
+import types as _types
+from math import e, inf, nan, pi
+
+from dualcast import nn
 from dualcast.core.array import Array
 from dualcast.core.errors import ScalarIndexingError, ScalarIndexingWarning, TracingError
 from dualcast.core.guard import allow_scalar
@@ -8,19 +15,39 @@ from dualcast.core.trees import tree_map
 from dualcast.devices import why_unavailable
 from dualcast.devices.base import KernelError
 from dualcast.devices.events import observe
-from dualcast.ops import pointwise as pointwise
+from dualcast.kernel import *
+from dualcast.ops import linalg
+from dualcast.ops import members as _members
+from dualcast.ops.broadcast import broadcast, evalpoly
+from dualcast.ops.conversion import *
+from dualcast.ops.creation import *
+from dualcast.ops.einsum import *
+from dualcast.ops.eltypes import *
+from dualcast.ops.functions import *
+from dualcast.ops.joining import *
+from dualcast.ops.products import *
+from dualcast.ops.reductions import *
+from dualcast.ops.scans import *
+from dualcast.ops.views import *
+from dualcast.scalar import dtypes as _dtypes
+from dualcast.scalar.dtypes import bool_ as bool
+from dualcast.scalar.dtypes import complex64, complex128, float16, float32, float64
+from dualcast.scalar.dtypes import int8, int16, int32, int64, uint8, uint16, uint32, uint64
 from dualcast.scalar.dual import Dual
+from dualcast.transforms import *
 
-__all__ = [
-    "Array",
-    "Dual",
-    "KernelError",
-    "ScalarIndexingError",
-    "ScalarIndexingWarning",
-    "TracingError",
-    "allow_scalar",
-    "default_device",
-    "observe",
-    "tree_map",
-    "why_unavailable",
+newaxis = None
+
+
+def __getattr__(name: str) -> _dtypes.DType:
+    if name == "bfloat16":  # on demand, since it needs ml_dtypes
+        return _dtypes.bfloat16()
+    raise AttributeError(f"module 'dualcast' has no attribute {name!r}")
+
+
+__all__ = ["linalg", "nn"]
+__all__ += [
+    name
+    for name, value in globals().copy().items()
+    if not name.startswith("_") and not isinstance(value, _types.ModuleType)
 ]

@@ -1,0 +1,157 @@
+"""The singular value decomposition, and what is read off it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dualcast.core.array import Array, Spec
+from dualcast.core.interpreter import bind, bind_all, is_differentiated
+from dualcast.core.primitive import Arrays, Derivatives, Primitive
+from dualcast.devices.base import Device, Native
+from dualcast.ops import reductions
+from dualcast.ops.eltypes import converted, finfo
+from dualcast.ops.functions import conj, real, where
+from dualcast.ops.joining import pad
+from dualcast.ops.linalg.common import (
+    answer,
+    column,
+    diagonal_of,
+    identity,
+    matrices,
+    over_gaps,
+    row,
+    unwinding_phases,
+)
+from dualcast.ops.operands import operands
+from dualcast.ops.products import adjoint
+from dualcast.ops.views import broadcast_to, matrix_transpose
+from dualcast.scalar import dtypes
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+@dataclass(frozen=True)
+class Svd(Primitive):
+    full: bool = False
+
+    def describe(self, *inputs: Array) -> list[Spec]:
+        (*batch, rows, columns), dtype = inputs[0]._spec
+        rank = min(rows, columns)
+        return [
+            Spec((*batch, rows, rows if self.full else rank), dtype),
+            Spec((*batch, rank), dtypes.real_of(dtype)),
+            Spec((*batch, columns if self.full else rank, columns), dtype),
+        ]
+
+    def evaluate(self, device: Device, *natives: Native) -> list[Native]:
+        return list(device.xp.linalg.svd(natives[0], full_matrices=self.full))
+
+    def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
+        (move,), (u, s, vh) = tangents, outputs
+        assert move is not None
+        rows, columns = move.shape[-2:]
+        if self.full and rows != columns:
+            raise NotImplementedError(
+                "the extra singular vectors of a matrix that is not square are arbitrary, so they "
+                "have no derivative: pass full_matrices=False"
+            )
+        v = adjoint(vh)
+        inner = adjoint(u) @ move @ v
+        # Its Hermitian part turns both sets of vectors together, and its skew part turns them apart.
+        together = over_gaps(inner + adjoint(inner), s) / 2
+        apart = (inner - adjoint(inner)) / _pair_sums(s, inner) / 2
+        du, dv = u @ (together + apart), v @ (together - apart)
+        if rows > columns:
+            du = du + (move @ v - u @ inner) / row(s)
+        if rows < columns:
+            dv = dv + (adjoint(move) @ u - v @ adjoint(inner)) / row(s)
+        return [du, real(diagonal_of(inner)), adjoint(dv)]
+
+
+def _pair_sums(s: Array, like: Array) -> Array:
+    sums = row(s) + column(s)
+    # A real skew matrix has nothing on its diagonal, so a singular value of 0 does no harm there.
+    return sums if dtypes.is_complex(like.dtype) else where(identity(s.shape[-1], s), 1, sums)
+
+
+@dataclass(frozen=True)
+class SingularValues(Primitive):
+    def describe(self, *inputs: Array) -> Spec:
+        return Svd().describe(*inputs)[1]
+
+    def evaluate(self, device: Device, *natives: Native) -> Native:
+        return device.xp.linalg.svd(natives[0], compute_uv=False)
+
+    def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
+        u, _, vh = bind_all(Svd(), inputs)
+        return [real(reductions.sum(conj(u) * (tangents[0] @ adjoint(vh)), -2))]
+
+
+def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """U, the descending singular values S, and Vh, with x = U diag(S) Vh."""
+    if not compute_uv:
+        return svdvals(x)
+    a, dtype = matrices(x, "svd")
+    u, s, vh = bind_all(Svd(bool(full_matrices)), [a])
+    if full_matrices and is_differentiated(a):
+        s = bind(SingularValues(), a)  # these have a derivative even where the vectors have none
+    if dtypes.is_complex(dtype) and a.size:
+        phases = unwinding_phases(u[..., : s.shape[-1]])
+        u = u * _padded(phases, u.shape[-1])
+        vh = vh * matrix_transpose(conj(_padded(phases, vh.shape[-2])))
+    return SVDResult(*(answer(part, dtype) for part in (u, s, vh)))
+
+
+def _padded(phases: Array, size: int) -> Array:
+    widths = [(0, 0)] * (phases.ndim - 1) + [(0, size - phases.shape[-1])]
+    return pad(phases, widths, constant_values=1)
+
+
+def svdvals(x: Any, /) -> Array:
+    """The singular values, descending."""
+    a, dtype = matrices(x, "svdvals")
+    return answer(bind(SingularValues(), a), dtype)
+
+
+def _tolerance(a: Array, rtol: Any) -> Array:
+    """For each matrix, the share of its largest singular value that counts as 0."""
+    _, share = operands(a, max(a.shape[-2:]) * finfo(a).eps if rtol is None else rtol)
+    return converted(share, dtypes.real_of(a.dtype))
+
+
+def matrix_rank(x: Any, /, *, rtol: Any = None) -> Array:
+    """How many singular values exceed `rtol` times the largest."""
+    a, _ = matrices(x, "matrix_rank")
+    s = bind(SingularValues(), a)
+    return reductions.count_nonzero(s > s[..., :1] * _tolerance(a, rtol)[..., None], -1)
+
+
+@dataclass(frozen=True)
+class Pinv(Primitive):
+    """Takes matrices and their tolerances. Its rule holds while the rank stays as it is."""
+
+    def describe(self, *inputs: Array) -> Spec:
+        (*batch, rows, columns), dtype = inputs[0]._spec
+        return Spec((*batch, columns, rows), dtype)
+
+    def evaluate(self, device: Device, *natives: Native) -> Native:
+        return device.xp.linalg.pinv(*natives).astype(natives[0].dtype, copy=False)
+
+    def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
+        move, a, (p,) = tangents[0], inputs[0], outputs
+        if move is None:
+            return [None]
+        left, right = p @ adjoint(p) @ adjoint(move), adjoint(move) @ adjoint(p) @ p
+        return [left - left @ a @ p + right - p @ (a @ right) - p @ move @ p]
+
+
+def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Array:
+    """The pseudo-inverse. Singular values up to `rtol`, or `rcond`, times the largest count as 0."""
+    a, dtype = matrices(x, "pinv")
+    tolerance = broadcast_to(_tolerance(a, rcond if rtol is None else rtol), a.shape[:-2])
+    return converted(bind(Pinv(), a, tolerance), dtype)
