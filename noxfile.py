@@ -16,7 +16,9 @@ from pathlib import Path
 
 import nox
 
-sys.path.insert(0, str(Path(__file__).parent / "harness"))
+# The checkout's own packages, uninstalled, for this process and those that it starts.
+sys.path[:0] = [str(Path(__file__).resolve().parent / name) for name in ("harness", "library")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*sys.path[:2], os.getenv("PYTHONPATH")]))
 
 from gradmatrix.nox import add_sessions, run
 
@@ -108,5 +110,4 @@ def benchmark(session: nox.Session) -> None:
         names = [path.stem for path in scripts if "__main__" in path.read_text(encoding="utf-8")]
         session.error(f"after `--`, name one of {', '.join(names)}")
     name, *arguments = session.posargs
-    path = os.pathsep.join(str(Path(folder).resolve()) for folder in ("harness", "library"))
-    session.run(sys.executable, f"benchmarks/{name}.py", *arguments, env={"PYTHONPATH": path})
+    session.run(sys.executable, f"benchmarks/{name}.py", *arguments, external=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +34,6 @@ def run(session: nox.Session, *arguments: str, success_codes: Sequence[int] = (0
     session.run(
         *command,
         external=True,
-        env=_path_to_this_package(),
         success_codes=success_codes,
         interrupt_timeout=_SECONDS_TO_REPORT,
     )
@@ -47,12 +45,3 @@ def _add(name: str, description: str, *arguments: str) -> None:
 
     session.__doc__ = description
     nox.session(name=name, venv_backend="none", default=name == "matrix")(session)
-
-
-def _path_to_this_package() -> dict[str, str]:
-    """For a checkout that the noxfile put on sys.path, which a child process would not find."""
-    home = Path(__file__).parents[1]
-    if any(home.glob("gradmatrix-*.dist-info")):
-        return {}
-    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(home), *inherited]))}

@@ -8,7 +8,7 @@ from pathlib import Path
 from gradmatrix.cli import options
 from gradmatrix.cli.run import publish
 from gradmatrix.config import load_matrix
-from gradmatrix.regression import conclude, load_baseline
+from gradmatrix.regression import check_stored, conclude, load_baseline
 from gradmatrix.runner import merge_runs
 
 
@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     baseline = load_baseline(args.out, args.baseline)
+    check_stored(args.out)
     run = merge_runs(args.results)
     matrix = load_matrix(run.matrix) if Path(run.matrix).is_file() else None  # for known drift
     return publish(conclude(run, args.out, baseline, matrix), args.out)

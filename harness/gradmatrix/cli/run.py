@@ -10,7 +10,7 @@ from pathlib import Path
 from gradmatrix.cli import options
 from gradmatrix.cli.interrupts import INTERRUPTED, ignore_interrupts
 from gradmatrix.config import values
-from gradmatrix.regression import conclude, load_baseline, retry, with_downstream
+from gradmatrix.regression import check_stored, conclude, load_baseline, retry, with_downstream
 from gradmatrix.regression.records import Review
 from gradmatrix.report import Progress, print_summary, write_reports
 from gradmatrix.runner import rerun, run_matrix, write_locks, write_run
@@ -39,6 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     require = options.names("--require", args.require, values.device)
     matrix = with_downstream(options.matrix_from(args), selection.runtimes)
     baseline = load_baseline(args.out, args.baseline)
+    check_stored(args.out)
     where = {"scheduler": args.scheduler, "jobs": args.jobs}
     with Progress() as progress:
         run = run_matrix(
