@@ -32,6 +32,7 @@ class Claims:
         self.tangent = tangent  # the first direction to probe, which both modes share
         self.values = self.at(surface.x)
         self.allowance = precision.allowance(self.values)
+        self.scale = largest(self.values) or 1.0
         self.bounds = np.full(self.values.shape, np.inf)  # on the error of each, so far
         self.rng = np.random.default_rng(1)
 
@@ -117,49 +118,50 @@ class Reverse(Claims):
                 pending += [group[~inside], group[inside]]
 
     def _sift_once(self, group: np.ndarray) -> np.ndarray:
-        x, errors, settled = self.surface.x[group], [], True
-        wide = self.tangent[group]
+        """Try steps of several sizes until one confirms some entries, or all agree within noise."""
+        x, wide = self.surface.x[group], self.tangent[group]
         fine = signed(self.rng, len(x)) * np.where(x == 0, 2.0**-10, np.minimum(np.abs(x), 1.0))
-        self._lead = None
+        tried: list[_Residual] = []
+        alarm, self._lead = 0.0, None  # the error in one entry that would explain a disagreement
         for direction, step in ((wide, STEP), (fine, STEP), (wide, 2.0**-7), (fine, 2.0**-24)):
-            found = self._residual(group, direction, step)
-            if errors and not found.size + found.rounding:
-                break  # too fine a step to change anything, where a wider one did
-            scale = np.abs(direction)
+            found, scale = self._residual(group, direction, step, not tried), np.abs(direction)
+            tried.append(found)
             self._tighten(group, (found.size + found.rounding) / scale, found.error / scale)
             left = self.unconfirmed(group)
             if len(left) <= 0.9 * len(group):
                 return left
             if found.size > SAFETY * (found.error + found.rounding):
-                settled = False
+                alarm = max(alarm, found.size / scale.max())
                 if self._lead is None and abs(found.miss) > 100 * (found.error + found.rounding):
                     self._lead = direction, step, found
-            if self._lead and errors:
-                break
-            errors.append(found)
-        return group[:0] if settled and self._is_noise(group, errors) else group
+            if alarm > 1e3 * self.bounds[group].max():  # it was a jump that a finer step avoids
+                alarm, self._lead = 0.0, None
+            if self._lead and len(tried) > 1:
+                return group
+        return group[:0] if not alarm and self._is_noise(group, tried) else group
 
-    def _is_noise(self, group: np.ndarray, found: list[_Residual]) -> bool:
+    def _is_noise(self, group: np.ndarray, tried: list[_Residual]) -> bool:
         """Whether the probes, which all agree with the claims, are as good as any could be."""
-        if largest(self.bounds[group]) <= 1e-4 * largest(self.values):
-            return bool(np.isfinite(self.bounds[group]).all())
-        return found[0].error <= 30 * found[0].rounding or any(
-            wider.error * 8 < found[0].error for wider in found[2:3]
-        )
+        usual, _, wider, _ = tried
+        is_precise = self.bounds[group].max() <= 1e-4 * self.scale
+        return is_precise or usual.error <= 30 * usual.rounding or wider.error * 8 < usual.error
 
-    def _residual(self, group: np.ndarray, direction: np.ndarray, step: float) -> _Residual:
+    def _residual(
+        self, group: np.ndarray, direction: np.ndarray, step: float, is_usual: bool = False
+    ) -> _Residual:
         self.probes += 1
         whole = np.zeros(self.values.shape)
         whole[group] = direction
         probe, weights = self.surface.probe(whole, step), self.weights
         claims = self.values[group]
-        # A claim that no output responds to may be hidden by the rounding of any of them.
-        hiding = probe.changed if probe.changed.any() or not claims.any() else slice(None)
+        # If no output responds, the rounding of any may be why, unless a step of the usual size
+        # has just borne out a claim of 0.
+        is_plain = probe.changed.any() or (is_usual and not claims.any())
         return _Residual(
             miss=float(weights @ probe.slope - claims @ direction),
             gap=float(weights @ probe.gap),
             error=abs(float(weights @ probe.error)),
-            rounding=norm((weights * probe.rounding)[hiding]),
+            rounding=norm((weights * probe.rounding)[probe.changed if is_plain else slice(None)]),
         )
 
     def _window(self, group: np.ndarray) -> np.ndarray:

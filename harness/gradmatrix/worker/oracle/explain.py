@@ -38,7 +38,8 @@ def differs(
     chosen = _chosen(np.maximum(np.abs(expected), np.abs(actual)), element, _MOST_POINTS)
     expected, actual = expected[chosen], actual[chosen]
     cause, advice = _cause(expected, actual), ""
-    is_small = typical(found.actual - found.expected) < 2.0**-9 * typical(found.expected)
+    miss, size = np.abs(found.actual - found.expected), typical(found.expected)
+    is_small = 2.0**-16 * size < np.median(miss) and miss.max() < 2.0**-7 * size
     if found.arithmetic:
         cause = f"{found.arithmetic} arithmetic".replace("tf32", "TF32")
         advice = f'. If that is intended, give the case precision="{found.arithmetic}"'

@@ -13,7 +13,7 @@ import numpy as np
 from gradmatrix.cases import Case, leaves, parameters, takes_xp
 from gradmatrix.worker.oracle.inputs import Inputs
 from gradmatrix.worker.oracle.layout import Layout, Path, Slot, rebuilt, select, spelled
-from gradmatrix.worker.oracle.precision import is_complex, is_floating, widened
+from gradmatrix.worker.oracle.precision import is_floating, widened
 from gradmatrix.worker.stacks.base import Array, Flat, Stack
 
 Watch = Callable[[Any], AbstractContextManager[object]]
@@ -99,20 +99,20 @@ class Function:
         self, x: np.ndarray, cotangent: np.ndarray, watch: Watch = nullcontext
     ) -> np.ndarray:
         with self.stack.using(self.device):
-            primals, flat = self._natives(self.inputs, x), self.flat()
-            with watch("forward"):
-                if self.rule:
-                    outputs, pullback = flat(*primals), self._by_hand(x)
-                else:
-                    outputs, pullback = self.stack.vjp(flat, primals)
-            cotangents = [
-                self._native(slot._replace(eltype=self._eltype(output)), values)
-                for slot, output, values in zip(
-                    self.outputs.slots, outputs, self.outputs.unpack(cotangent), strict=True
-                )
-            ]
-            with watch("backward"):
-                gradients = pullback(cotangents)
+            primals, constants = self._natives(self.inputs, x), self._constants()
+            if self.is_compiled_whole and not self.rule:
+                cotangents = self._cotangents(cotangent, [one.eltype for one in self.outputs.slots])
+                with watch("forward"):
+                    gradients = self._compiled_vjp(primals, constants, cotangents)
+            else:
+                flat, by_hand = self.flat(constants), self._by_hand(x) if self.rule else None
+                with watch("forward"):
+                    outputs, pullback = (
+                        (flat(*primals), by_hand) if by_hand else self.stack.vjp(flat, primals)
+                    )
+                cotangents = self._cotangents(cotangent, list(map(self._eltype, outputs)))
+                with watch("backward"):
+                    gradients = pullback(cotangents)
             self.gradient_eltypes = [self._eltype(gradient) for gradient in gradients]
             return self._packed(self.inputs, gradients)
 
@@ -120,11 +120,10 @@ class Function:
         with self.stack.using(self.device):
             primals = self._natives(self.inputs, x)
             tangents = self._natives(_inexact(self.inputs), tangent)
-            return self._packed(self.outputs, self.stack.jvp(self.flat(), primals, tangents)[1])
+            return self._packed(self.outputs, self._jvp(primals, self._constants(), tangents))
 
-    def flat(self) -> Flat:
+    def flat(self, constants: Sequence[Array]) -> Flat:
         """The function for one evaluation, from native arrays to its floating-point outputs."""
-        constants = self._constants()
         wanted = [is_floating(slot.eltype) for slot in self.first.slots]
 
         def call(*primals: Array) -> list[Array]:
@@ -132,6 +131,29 @@ class Function:
             return [array for (_, array), keep in zip(found, wanted, strict=True) if keep]
 
         return call
+
+    @property
+    def is_compiled_whole(self) -> bool:
+        """Whether `jit` must go around the derivative, to compile that too."""
+        return self.jit and self.stack.jit_outermost
+
+    @cached_property
+    def _compiled_vjp(self) -> Callable[..., list[Array]]:
+        def vjp(primals: list[Array], constants: list[Array], weights: list[Array]) -> list[Array]:
+            return self.stack.vjp(self.flat(constants), primals)[1](weights)
+
+        return self.stack.jit(vjp)
+
+    @cached_property
+    def _jvp(self) -> Callable[..., list[Array]]:
+        def jvp(primals: list[Array], constants: list[Array], weights: list[Array]) -> list[Array]:
+            return self.stack.jvp(self.flat(constants), primals, weights)[1]
+
+        return self.stack.jit(jvp) if self.is_compiled_whole else jvp
+
+    def _cotangents(self, vector: np.ndarray, eltypes: Sequence[str]) -> list[Array]:
+        parts = zip(self.outputs.slots, eltypes, self.outputs.unpack(vector), strict=True)
+        return [self._native(slot._replace(eltype=eltype), part) for slot, eltype, part in parts]
 
     @cached_property
     def _call(self) -> Callable[..., Any]:
@@ -189,9 +211,7 @@ class Function:
     def _native(self, slot: Slot, values: np.ndarray) -> Array:
         if slot.python:
             return values.item() if is_floating(slot.eltype) else int(values)
-        if is_complex(slot.eltype) or values.dtype.kind != "c":
-            return self.stack.from_numpy(values, slot.eltype, self.device)
-        return self.stack.from_numpy(values.real, slot.eltype, self.device)
+        return self.stack.from_numpy(values, slot.eltype, self.device)
 
     def _host(self, array: Array) -> np.ndarray:
         host = self.stack.to_numpy(array)
@@ -224,6 +244,7 @@ class Gradient(Function):
 
     def __init__(self, base: Function, cotangent: np.ndarray) -> None:
         self.base, self.stack, self.device, self.rule = base, base.stack, base.device, None
+        self.jit, self.constants = base.jit, base.constants
         self.point = np.concatenate([base.point, cotangent])
         weights = (one._replace(name=f"the cotangent of {one.name}") for one in base.outputs.slots)
         self.inputs = Layout([*base.inputs.slots, *weights])
@@ -237,8 +258,8 @@ class Gradient(Function):
         gradient = self.base.reverse(*np.split(x, [self.base.inputs.size]))
         return Outputs(list(self.outputs.slots), self.outputs.unpack(gradient))
 
-    def flat(self) -> Flat:
-        count, flat = len(self.base.inputs.slots), self.base.flat()
+    def flat(self, constants: Sequence[Array]) -> Flat:
+        count, flat = len(self.base.inputs.slots), self.base.flat(constants)
         return lambda *arrays: self.stack.vjp(flat, arrays[:count])[1](arrays[count:])
 
 

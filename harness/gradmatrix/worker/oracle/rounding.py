@@ -88,6 +88,7 @@ class Comparison:
         if not len(suspects):
             return
         self.noise = np.zeros(self.miss.shape)
+        self.persists = np.ones(self.miss.shape, bool)
         self.is_zero = np.abs(self.want) <= 1e-4 * self.miss
         self._check_bias()
         left = self._not_noise(suspects)
@@ -156,11 +157,14 @@ class Comparison:
             first = got - want if first is None else first
             here, there = self.error[left], got[left] - want[left]
             scaled = here * want[left] / self.want[left]
-            seen = np.fmin.reduce(np.abs([there, there - here, there - scaled]))
+            change = np.fmin(np.abs(there - here), np.abs(there - scaled))
+            seen = np.fmin(np.abs(there), change)
             # In place of a true zero, rounding leaves now nothing and now the same last bit.
             seen = np.where(self.is_zero[left], np.fmax(seen, np.abs(there - first[left])), seen)
             self.noise[left] = np.fmax(self.noise[left], np.where(np.isfinite(seen), seen, 0))
-            allowed = self.allowance[left] + (2 if count <= 6 else 4) * self.noise[left]
+            self.persists[left] &= ~(change > self.miss[left] / 2)
+            factor = np.where(self.persists[left] | (count <= 6), 2, 4)
+            allowed = self.allowance[left] + factor * self.noise[left]
             cleared = self.miss[left] <= allowed
             self.allowance[left[cleared]] = allowed[cleared]
             left = left[~cleared]
@@ -217,7 +221,8 @@ class Comparison:
         lost = np.where(is_bounded, 4 * eps * inner.max(axis=0), 0.0)
         is_stuck = self._is_stuck(left)
         lost = np.maximum(lost, 2 * eps * largest(self.want))
-        lost[~is_stuck & (miss > 100 * self.noise[left])] = 0  # that is a clean factor or offset
+        is_clean = self.persists[left] & (miss > 100 * self.noise[left])  # a factor or an offset
+        lost[is_clean & ~is_stuck] = 0
         # What a stuck result lacks was absorbed, if it comes back in coarse steps elsewhere.
         is_coarse = (errors > self.precision.tolerance * sizes) & (errors < 0.5 * sizes)
         absorbed = np.where(is_coarse & is_stuck, errors, 0.0).max(axis=0)
