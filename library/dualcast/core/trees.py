@@ -14,7 +14,7 @@ class Structure(NamedTuple):
     container: type | None  # None for a leaf
     keys: tuple[Any, ...] = ()
     children: tuple[Structure, ...] = ()
-    default_factory: Any = None
+    static: Any = None  # a defaultdict's factory, or a dataclass's static fields and their values
 
     def rebuild(self, leaves: Iterable[Any]) -> Any:
         return self._build(iter(leaves))
@@ -27,7 +27,7 @@ class Structure(NamedTuple):
         if issubclass(container, dict):
             pairs = zip(self.keys, items, strict=True)
             if issubclass(container, defaultdict):
-                return container(self.default_factory, pairs)
+                return container(self.static, pairs)
             return container(pairs)
         if issubclass(container, (tuple, list)):
             return container(*items) if hasattr(container, "_fields") else container(items)
@@ -35,7 +35,7 @@ class Structure(NamedTuple):
             return None
         # Around __init__, whose checks and conversions are not meant for gradients.
         instance: Any = object.__new__(container)
-        for key, item in zip(self.keys, items, strict=True):
+        for key, item in (*zip(self.keys, items, strict=True), *self.static):
             object.__setattr__(instance, key, item)
         return instance
 
@@ -66,9 +66,17 @@ def _entries(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
     if hasattr(type(tree), "__dataclass_fields__"):
         names = [field.name for field in dataclasses.fields(tree) if hasattr(tree, field.name)]
         # Attributes set in __post_init__ belong to the instance as much as its fields do.
-        keys = tuple(dict.fromkeys([*names, *getattr(tree, "__dict__", ())]))
+        found, static = dict.fromkeys([*names, *getattr(tree, "__dict__", ())]), dict(_static(tree))
+        keys = tuple(key for key in found if key not in static)
         return keys, [getattr(tree, key) for key in keys]
     return None
+
+
+def _static(node: Any) -> Any:
+    if not hasattr(type(node), "__dataclass_fields__"):
+        return node.default_factory if isinstance(node, defaultdict) else None
+    names = [field.name for field in dataclasses.fields(node) if field.metadata.get("static")]
+    return tuple((name, getattr(node, name)) for name in names)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -79,8 +87,7 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
         if entries is None:
             leaves.append(node)
             return _LEAF
-        factory = node.default_factory if isinstance(node, defaultdict) else None
-        return Structure(type(node), entries[0], tuple(map(visit, entries[1])), factory)
+        return Structure(type(node), entries[0], tuple(map(visit, entries[1])), _static(node))
 
     return leaves, visit(tree)
 

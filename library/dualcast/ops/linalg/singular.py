@@ -62,7 +62,7 @@ class Svd(Primitive):
             )
         v = adjoint(vh)
         inner = adjoint(u) @ move @ v
-        # Its Hermitian part turns both sets of vectors together, and its skew part turns them apart.
+        # Its Hermitian part turns both sets of vectors together, and its skew part, apart.
         together = over_gaps(inner + adjoint(inner), s) / 2
         apart = (inner - adjoint(inner)) / _pair_sums(s, inner) / 2
         du, dv = u @ (together + apart), v @ (together - apart)
@@ -151,7 +151,7 @@ class Pinv(Primitive):
 
 
 def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Array:
-    """The pseudo-inverse. Singular values up to `rtol`, or `rcond`, times the largest count as 0."""
+    """The pseudo-inverse. Singular values up to `rtol` (`rcond`) times the largest count as 0."""
     a, dtype = matrices(x, "pinv")
     tolerance = broadcast_to(_tolerance(a, rcond if rtol is None else rtol), a.shape[:-2])
     return converted(bind(Pinv(), a, tolerance), dtype)

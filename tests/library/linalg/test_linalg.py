@@ -1,0 +1,116 @@
+"""What the cases cannot show: single vectors, degenerate matrices, shapes and refusals."""
+
+import numpy as np
+import pytest
+
+import dualcast as dc
+from dualcast import linalg
+from support.arrays import assert_close, differences, host
+
+
+def random(shape, is_complex=False, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *shape))
+    return real + 1j * imaginary if is_complex else real
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize(
+    ("factorise", "shape"),
+    [
+        (linalg.eigh, (3, 3)),
+        (linalg.qr, (4, 2)),
+        (linalg.qr, (2, 4)),
+        (linalg.svd, (3, 3)),
+        (lambda a: linalg.svd(a, full_matrices=False), (2, 4)),
+        (lambda a: linalg.svd(a, full_matrices=False), (4, 2)),
+        (lambda a: [linalg.svd(a).S], (4, 2)),
+        (lambda a: [linalg.cholesky(a + 9 * dc.eye(3), upper=True)], (3, 3)),
+        (linalg.eig, (2, 2)),
+    ],
+)
+def test_the_gradient_is_that_of_the_very_factors_returned(factorise, shape, is_complex):
+    def loss(a):
+        return sum(dc.real(dc.vdot(random(x.shape, True, 1), x)) for x in factorise(dc.asarray(a)))
+
+    a = random(shape, is_complex)
+    assert_close(dc.grad(loss)(a), differences(lambda a: float(loss(a)), a), 1e-5, 1e-7)
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 3), (3, 4), (0, 3, 3)])
+def test_complex_factors_multiply_back(shape, device):
+    a = random(shape, True)
+    u, s, vh = map(host, linalg.svd(dc.asarray(a)))
+    rank = s.shape[-1]
+    assert_close(u[..., :rank] * s[..., None, :] @ vh[..., :rank, :], a, 1e-10)
+    assert_close(dc.matmul(*linalg.qr(dc.asarray(a), mode="complete")), a, 1e-10)
+    assert_close(linalg.pinv(dc.asarray(a)), np.linalg.pinv(a), 1e-10)
+
+
+@pytest.mark.parametrize("a", [np.zeros((2, 2)), np.eye(2), np.ones((2, 2))])
+def test_det_has_exact_derivatives_at_singular_and_tied_matrices(a):
+    assert_close(dc.grad(linalg.det)(a), a[::-1, ::-1] * [[1, -1], [-1, 1]], atol=1e-15)
+    hessian = dc.hessian(linalg.det)(a).reshape(4, 4)
+    assert_close(hessian, np.diag([1.0, -1, -1, 1])[::-1], atol=1e-15)
+
+
+def test_tied_values_have_gradients_and_their_vectors_have_none_that_is_plausible():
+    assert_close(dc.grad(lambda a: dc.sum(linalg.eigvalsh(a) ** 2))(np.eye(2)), 2 * np.eye(2))
+    assert_close(dc.grad(lambda a: linalg.norm(a, "nuc"))(np.eye(2)), np.eye(2))
+    assert not np.isfinite(dc.grad(lambda a: dc.sum(linalg.eigh(a)[1]))(np.eye(2))).all()
+
+
+@pytest.mark.parametrize("factorise", [linalg.svd, lambda a: linalg.qr(a, mode="complete")])
+def test_arbitrary_columns_refuse_a_gradient(factorise):
+    with pytest.raises(NotImplementedError, match="arbitrary"):
+        dc.grad(lambda a: dc.sum(factorise(a)[0]))(random((3, 2)))
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 0.5, np.inf])
+def test_norms_have_a_gradient_of_zero_at_zero_and_do_not_overflow(order):
+    assert_close(dc.grad(lambda x: linalg.norm(x, order))(np.zeros(2)), [0, 0])
+    huge = np.array([3e200, 0, 4e200])
+    assert_close(linalg.norm(huge, order), 1e200 * np.linalg.norm([3, 4], order))
+
+
+def test_integers_are_solved_in_floats_and_raised_to_powers_exactly():
+    a = np.array([[1, 1], [1, 0]])
+    assert linalg.matrix_power(a, 80).tolist()[0][1] == 23416728348467685
+    assert_close(linalg.matrix_power(a, -2), [[1, -1], [-1, 2]])
+    assert_close(linalg.solve(a, np.array([3, 1])), [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("ij,jk", [(2, 3), (3, 4)]),
+        ("ba", [(2, 3)]),
+        ("ii", [(3, 3)]),
+        ("iji->j", [(3, 2, 3)]),
+        ("...ij, ...j -> ...i", [(5, 1, 2, 3), (4, 3)]),
+        ("i...,i...", [(3, 2), (3, 1)]),
+        ("ij,ij->", [(2, 3), (1, 3)]),
+        (",i->i", [(), (3,)]),
+        ("ab,bc,cd,da->", [(2, 3), (3, 4), (4, 5), (5, 2)]),
+        ("bij,bjk,m->bki", [(2, 3, 0), (2, 0, 4), (2,)]),
+    ],
+)
+def test_einsum_is_numpys(subscripts, shapes):
+    arrays = [random(shape, seed % 2, seed) for seed, shape in enumerate(shapes)]
+    assert_close(dc.einsum(subscripts, *arrays), np.einsum(subscripts, *arrays))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: dc.einsum("ij,ij", a, a.T), "sizes 2 and 3"),
+        (lambda a: dc.einsum("ijk", a), "does not label"),
+        (lambda a: dc.einsum("ij->ik", a), "invents"),
+        (lambda a: dc.einsum("ij,jk", a), "2 terms for 1"),
+        (linalg.inv, "square matrices"),
+        (lambda a: linalg.solve(a @ a.T, a.T), "does not fit"),
+        (lambda a: linalg.norm(a, 3), "no norm of order 3"),
+    ],
+)
+def test_bad_shapes_are_explained(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(dc.ones((2, 3)))
