@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from gradmatrix.regression.records import Skipped
 from gradmatrix.report.text import visible
 
+_MAX_NAMED = 12
+
 
 def tell(step: str) -> None:
     print(visible(step), file=sys.stderr, flush=True)
@@ -19,4 +21,6 @@ def print_skipped(skipped: Iterable[Skipped]) -> None:
     for one in skipped:
         by_reason[one.reason].append(one.version)
     for reason, versions in by_reason.items():
-        print(visible(f"  stepped over {', '.join(versions)}: {reason}"))
+        span = f"{len(versions)} from {versions[0]} to {versions[-1]}"
+        names = ", ".join(versions) if len(versions) <= _MAX_NAMED else span
+        print(visible(f"  stepped over {names}: {reason}"))

@@ -63,9 +63,9 @@ def _releases(package: str, files: Iterable[_File]) -> list[Release]:
         if name == canonicalize_name(package):
             by_version[version].append(file)
             pythons[version] |= {
-                tag.interpreter if tag.abi.startswith("cp") else "abi3"
+                "abi3" if tag.abi == "abi3" or tag.interpreter == "py3" else tag.interpreter
                 for tag in tags
-                if tag.platform != "any" and tag.interpreter.startswith(("cp", "py"))
+                if tag.platform != "any"
             }
     return [
         Release(version, all(f.yanked for f in own), _first_day(own), frozenset(pythons[version]))

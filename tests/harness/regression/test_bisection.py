@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from gradmatrix.config import UsageError
 from gradmatrix.regression.bisection import bisect, inquiry
+from gradmatrix.regression.records import PackageChange
 from gradmatrix.regression.search import find_edge
 from gradmatrix.results import Selection
 from gradmatrix.runner import BuildError
@@ -216,7 +217,12 @@ def test_the_interpreter(shelf):
     another.symlink_to(sys.executable)
     answer = search(shelf, "lib==1.0", {"python": str(another), "packages": ["lib==1.4"]})
     assert (answer.cause, answer.package, answer.after) == ("interpreter", "python", "3.99")
-    assert "interpreter" in answer.message
+    assert "interpreter" in answer.message and answer.builds <= 2
+
+    shelf.outcome = lambda v: BAD if v["python"] == Version("3.99") and v["lib"].minor > 2 else GOOD
+    answer = search(shelf, "lib==1.0", {"python": str(another), "packages": ["lib==1.4"]})
+    assert (answer.cause, answer.package) == ("together", "python")
+    assert answer.others[0] == PackageChange("lib", "1.2", "1.3")
 
 
 def test_a_package_that_only_one_side_has(shelf):

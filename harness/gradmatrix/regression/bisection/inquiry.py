@@ -46,7 +46,7 @@ def bisect(
         lab.remember(start)
         lab.remember(end)
         narrower = Narrower(lab, symptom, _suspects(matrix, symptom, homes), tell)
-        edge = narrower.narrow(start, end)
+        edge = narrower.narrow(*narrower.bridge(start, end))
         answer = answer_from(symptom, start.home, edge, narrower.partner(start, edge))
         if repository and answer.cause in ("release", "together") and edge.package != "python":
             found = find_commit(repository, narrower, edge)

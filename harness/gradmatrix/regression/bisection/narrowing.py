@@ -41,6 +41,22 @@ class Narrower:
     suspects: Sequence[str]  # those that others do not depend on come first, and pull those along
     tell: Callable[[str], None]
 
+    def bridge(self, start: Trial, end: Trial) -> tuple[Trial, Trial]:
+        """Across two Pythons, two trials that share either the interpreter or the packages."""
+        differing = _differing(start, end)
+        if "python" not in differing:
+            return start, end
+        for name in start.pins.keys() & end.pins.keys() & set(differing):
+            self._releases(name, start, end)  # tells the lab which of them are compiled
+        limits, pins, before = ceilings([start, end]), end.pins, start
+        for side in (start, end):
+            trial = self.lab.attempt(Wish(side.home, {}, pins, limits))
+            changed = self._judge(f"what both can have, on Python {side.versions['python']}", trial)
+            if changed is not False:
+                return before, trial if changed else end
+            before, pins = trial, trial.pins
+        return before, end
+
     def narrow(self, before: Trial, after: Trial, searched: frozenset[str] = frozenset()) -> Edge:
         edge = self._which_package(before, after)
         package = edge.package
@@ -71,9 +87,6 @@ class Narrower:
     def _which_package(self, before: Trial, after: Trial) -> Edge:
         """Moves packages over one after another, and finds the step that changes the outcome."""
         groups = self._groups(before, after)
-        if before.versions["python"] != after.versions["python"]:
-            for name in before.pins.keys() & after.pins.keys() & set(_differing(before, after)):
-                self._releases(name, before, after)  # tells the lab which of them are compiled
 
         # The two steps at either end differ in the runtimes' settings alone.
         @cache

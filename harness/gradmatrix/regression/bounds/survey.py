@@ -148,9 +148,10 @@ class _Surveyor:
 
         oldest = 0 if passes(0) else find_edge(len(versions), passes)[1]
         faults = self._faults(requirement, package, (versions[0], trial(0)), trial(oldest))
-        skipped.sort(key=lambda one: Version(one.version))
+        below = [one for one in skipped if Version(one.version) < Version(versions[oldest])]
+        below.sort(key=lambda one: Version(one.version))
         ends = versions[0], versions[oldest]
-        return Bound(package, str(requirement), *ends, tuple(faults), tuple(skipped))
+        return Bound(package, str(requirement), *ends, tuple(faults), tuple(below))
 
     def together(self, bounds: Sequence[Bound]) -> str | None:
         """Releases that cannot be installed at once are no fault: nobody can have them so."""
@@ -178,10 +179,10 @@ class _Surveyor:
                 continue
             if release.yanked:
                 skipped.append(Skipped(str(version), "yanked"))
-            elif is_compiled and not any(map(release.has_wheel_for, pythons)):
-                skipped.append(Skipped(str(version), f"no wheel for Python {', '.join(pythons)}"))
             elif package == "numpy" and version < _OLDEST_NUMPY:
                 skipped.append(Skipped(str(version), f"cases need NumPy {_OLDEST_NUMPY}"))
+            elif is_compiled and not any(map(release.has_wheel_for, pythons)):
+                skipped.append(Skipped(str(version), f"no wheel for Python {', '.join(pythons)}"))
             else:
                 usable.append(release)
         return usable, skipped
