@@ -90,15 +90,17 @@ def test_only_a_plain_lack_excuses_an_error(stack):
     assert stack.lacks(mistaken.value) is None
 
 
-def test_autograd_gives_a_gradient_of_the_wrong_shape_as_it_is():
-    from autograd.extend import defvjp, primitive
+def test_autograds_wrong_derivatives_come_back_as_it_gives_them():
+    from autograd.extend import defjvp, defvjp, primitive
 
     faulty = primitive(lambda x: x)
     defvjp(faulty, lambda answer, x: lambda g: np.ones(3))
+    defjvp(faulty, lambda g, answer, x: 1j * g)
     x = np.ones(1)
     _, pullback = stacks.load("autograd").vjp(lambda x, y: [faulty(x) + y], [x, x])
 
     assert [gradient.shape for gradient in pullback([x])] == [(3,), (1,)]
+    assert stacks.load("autograd").jvp(lambda x: [faulty(x)], [x], [x])[1] == [1j]
 
 
 @pytest.mark.peers

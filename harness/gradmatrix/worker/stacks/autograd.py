@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import autograd
 import autograd.builtins
 import autograd.numpy as anp
-from autograd.extend import defvjp, primitive, vspace
-from autograd.tracer import getval, isbox
+from autograd.extend import JVPNode, defvjp, primitive, vspace
+from autograd.tracer import getval, isbox, new_box, trace_stack
 
 from gradmatrix.worker.stacks.base import Array, Flat, Pullback, inexact
 from gradmatrix.worker.stacks.numpy import NumPy
@@ -30,13 +30,14 @@ class Autograd(NumPy):
 
     def vjp(self, function: Flat, primals: Sequence[Array]) -> tuple[list[Array], Pullback]:
         slots = [_Slot(primal, vspace(primal).zeros()) for primal in map(inexact, primals)]
-        traced = _packed(function)
-        back, outputs = autograd.make_vjp(lambda root: traced([_enter(root, s) for s in slots]))(
-            0.0
-        )
+
+        def traced(root: float) -> Array:
+            return autograd.builtins.tuple(function(*(_enter(root, slot) for slot in slots)))
+
+        back, outputs = autograd.make_vjp(traced)(0.0)
 
         def pullback(cotangents: Sequence[Array]) -> list[Array]:
-            back(_pack(_conjugates(cotangents)))
+            back(autograd.builtins.tuple(_conjugates(cotangents)))
             return _conjugates([slot.gradient for slot in slots])
 
         return list(outputs), pullback
@@ -44,8 +45,17 @@ class Autograd(NumPy):
     def jvp(
         self, function: Flat, primals: Sequence[Array], tangents: Sequence[Array]
     ) -> tuple[list[Array], list[Array]]:
-        outputs, pushed = autograd.make_jvp(_packed(function))(_pack(primals))(_pack(tangents))
-        return list(outputs), list(pushed)
+        # `make_jvp` takes one output, and a tuple would cast a wrong tangent or raise on it.
+        with trace_stack.new_trace() as level:
+            pairs = zip(map(inexact, primals), tangents, strict=True)
+            boxes = function(*(new_box(x, level, JVPNode.new_root(t)) for x, t in pairs))
+        parts = [
+            (box._value, box._node.g)
+            if isbox(box) and box._trace == level
+            else (box, vspace(box).zeros())
+            for box in boxes
+        ]
+        return [value for value, _ in parts], [tangent for _, tangent in parts]
 
 
 @dataclass
@@ -67,14 +77,6 @@ def _enter(root: float, slot: _Slot) -> Array:
 
 
 defvjp(_enter, lambda answer, root, slot: slot.receive)
-
-
-def _pack(arrays: Sequence[Array]) -> Array:
-    return autograd.builtins.tuple([inexact(array) for array in arrays])
-
-
-def _packed(function: Flat) -> Flat:
-    return lambda arrays: autograd.builtins.tuple(function(*arrays))
 
 
 def _conjugates(arrays: Sequence[Array]) -> list[Array]:

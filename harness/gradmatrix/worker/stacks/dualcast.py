@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import dualcast as dc
+from gradmatrix.results import ELTYPES
 from gradmatrix.worker.stacks import BUILT_IN
 from gradmatrix.worker.stacks.base import Array, Flat, Pullback, Stack, listed, numpy_dtype
 from gradmatrix.worker.watch.recorder import note_kernel
@@ -22,8 +23,8 @@ class Dualcast(Stack):
     name = "dualcast"
     xp = dc
     packages = ("dualcast",)
-    devices = BUILT_IN["dualcast"]
-    eltypes = ("bfloat16", *Stack.eltypes) if find_spec("ml_dtypes") else Stack.eltypes
+    devices = BUILT_IN[name]
+    eltypes = ELTYPES if find_spec("ml_dtypes") else Stack.eltypes
     modes = ("reverse", "forward")
     variants = ("eager", "jit")
     jit_outermost = True

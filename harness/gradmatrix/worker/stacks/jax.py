@@ -12,13 +12,19 @@ import jax
 import jax.experimental
 import jax.numpy as jnp
 import numpy as np
-from jax._src.array import ArrayImpl
-from jax._src.numpy.array_methods import _IndexUpdateRef
 
+from gradmatrix.results import ELTYPES
 from gradmatrix.worker.sites import is_inside, is_users
+from gradmatrix.worker.stacks import BUILT_IN
 from gradmatrix.worker.stacks.base import Array, Flat, Pullback, Stack, inexact, listed, numpy_dtype
 from gradmatrix.worker.watch.patches import overheard, replaced
 from gradmatrix.worker.watch.tally import Tally, element_at, frames
+
+try:
+    from jax._src.array import ArrayImpl
+    from jax._src.numpy.array_methods import _IndexUpdateRef
+except ImportError:  # a release that moves these is still judged, though not watched
+    ArrayImpl = _IndexUpdateRef = None
 
 _enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
@@ -27,8 +33,7 @@ class Jax(Stack):
     name = "jax"
     xp = jnp
     packages = ("jax", "jaxlib")
-    devices = ("cpu", "cuda")
-    eltypes = ("bfloat16", *Stack.eltypes)
+    devices, eltypes = BUILT_IN[name], ELTYPES
     modes = ("reverse", "forward")
     variants = ("eager", "jit")
     untraceable = r"^(ConcretizationType|NonConcreteBooleanIndex|Tracer\w+Conversion)Error"
@@ -39,7 +44,7 @@ class Jax(Stack):
         r"Pure callbacks do not support JVP",
     )
     backward_functions = ("backward_pass", "backward_pass3")
-    detector = "jax-methods"
+    detector = "jax-methods" if hasattr(ArrayImpl, "_value") else None
 
     def why_unavailable(self, device: str) -> str | None:
         try:

@@ -13,6 +13,8 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gradmatrix.results import ELTYPES
+from gradmatrix.worker.stacks import BUILT_IN
 from gradmatrix.worker.stacks.base import Array, Flat, Module, Pullback, Stack, inexact
 from gradmatrix.worker.watch.patches import overheard
 from gradmatrix.worker.watch.tally import Element, Tally, frames, operation
@@ -22,6 +24,7 @@ try:
 except ImportError:
     namespace = torch
 
+_WIDER = {"bfloat16": "float32", "complex32": "complex64"}  # NumPy has neither
 _NOTABLE = {
     *("select", "slice", "unbind"),
     *("_local_scalar_dense", "item", "is_nonzero", "equal", "allclose", "_to_copy", "copy_"),
@@ -36,8 +39,7 @@ class Torch(Stack):
     name = "torch"
     xp = namespace
     packages = ("torch", "array_api_compat")
-    devices = ("cpu", "cuda")
-    eltypes = ("bfloat16", *Stack.eltypes)
+    devices, eltypes = BUILT_IN[name], ELTYPES
     modes = ("reverse", "forward")
     variants = ("eager", "jit")
     refusals = (
@@ -65,7 +67,7 @@ class Torch(Stack):
         return isinstance(value, torch.Tensor)
 
     def from_numpy(self, values: np.ndarray, eltype: str, device: str) -> Array:
-        host = np.array(values, dtype="float32" if eltype == "bfloat16" else eltype, order="C")
+        host = np.array(values, dtype=_WIDER.get(eltype, eltype), order="C")
         return torch.from_numpy(host).to(device=device, dtype=getattr(torch, eltype))
 
     def to_numpy(self, array: Array) -> np.ndarray:
@@ -74,8 +76,9 @@ class Torch(Stack):
         array = array.detach()
         if array.layout != torch.strided:
             array = array.to_dense()
-        wider = {torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
-        return np.array(array.to(wider.get(array.dtype, array.dtype)).clone().numpy(force=True))
+        if wider := _WIDER.get(self.eltype_of(array)):
+            array = array.to(getattr(torch, wider))
+        return np.array(array.clone().numpy(force=True))
 
     def eltype_of(self, array: Array) -> str:
         return str(array.dtype).removeprefix("torch.")
