@@ -78,7 +78,10 @@ class Kernel:
         given, leaves = [values[i] for i in program.leaves], list(program.leaves.values())
         refs = [i for i in program.writes if isinstance(given[i], Ref)]
         if refs and stager():
-            raise TracingError("under jit a kernel cannot write to a Ref: pass it a 0-d array")
+            raise TracingError(
+                "a Ref that a kernel writes needs the value on the host, which jit does not have: "
+                "pass a 0-d array"
+            )
         inputs = _inputs(given, leaves)
         shapes = [x.shape for x, rank in zip(inputs, program.ranks, strict=True) if rank]
         grid, block = configure(shapes, program.positions)

@@ -85,6 +85,8 @@ def broadcast(f: Callable[..., Any], /, *args: Any) -> Any:
     """
     if not callable(f):
         raise TypeError(f"broadcast takes a function first, not a {type(f).__name__}")
+    if is_compiling():
+        raise TypeError("device code cannot broadcast: call the function itself")
     values = [(f, *args)]
     program = _programs.find(len(args), values)
     if program is None:
@@ -134,7 +136,7 @@ def _tree(value: Any) -> Any:
     if isinstance(value, Record):
         cls, *names = value.form()
         leaves = (Structure(None),) * len(names)
-        return Structure(cls, tuple(names), leaves).rebuild(map(_tree, value.parts()))
+        return Structure(cls, tuple(names), leaves, ()).rebuild(map(_tree, value.parts()))
     if isinstance(value, dict):
         return {key: _tree(part) for key, part in value.items()}
     if isinstance(value, (tuple, List)):

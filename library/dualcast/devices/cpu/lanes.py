@@ -12,7 +12,7 @@ from dualcast.devices.base import KernelError, Shape
 from dualcast.devices.cpu.masks import Mask, active, in_range, narrow
 from dualcast.scalar import dtypes, ir
 
-_CACHED_LANES = 1 << 14  # a few temporaries of this length fit in a core's own cache
+_CACHED_LANES = 1 << 15  # a few temporaries of this length fit in a core's own cache
 _PRIVATE_BYTES = 1 << 26  # for the local or shared buffers of one chunk
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dualcast.devices.cpu import masks
+from dualcast.devices.cpu.masks import narrow, rounds
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.table import ROWS
 
@@ -51,7 +51,7 @@ def _reads(statement: ir.Statement) -> list[Any]:
 class _Writer:
     def __init__(self, function: ir.Function, stored: Sequence[dtypes.DType | None]) -> None:
         self.function = function
-        self.namespace = {"narrow": masks.narrow, "rounds": masks.rounds, "where": np.where}
+        self.namespace: dict[str, Any] = {"narrow": narrow, "rounds": rounds, "where": np.where}
         self.names: dict[Any, str] = {}
         self.lines: list[str] = []
         results = list(zip(function.results, stored, strict=True))
@@ -61,7 +61,9 @@ class _Writer:
             for i, (result, dtype) in enumerate(results)
             if dtype is not None
         }
-        self.direct = {one: out for out, (one, dtype) in self.stores.items() if one.dtype == dtype}
+        self.direct: dict[Any, str] = {
+            one: out for out, (one, dtype) in self.stores.items() if one.dtype == dtype
+        }
 
     def source(self) -> str:
         function = self.function

@@ -57,12 +57,7 @@ class CompiledSweep:
     def _run_tiles(self, shape: Shape, arguments: list[Any], outputs: list[Any]) -> None:
         cutters = [_cutter(argument, shape) for argument in arguments]
 
-        def total(tiles: list[Tile]) -> list[Any]:
-            """The folds over some tiles, combined pairwise."""
-            if len(tiles) > 1:
-                halves = total(tiles[: len(tiles) // 2]), total(tiles[len(tiles) // 2 :])
-                return [fold(a, b) for fold, a, b in zip(self.folds.values(), *halves, strict=True)]
-            (tile,) = tiles
+        def run(tile: Tile) -> list[Any]:
             extent = tuple([part.stop - part.start for part in tile])
             origin = tuple([part.start for part in tile])
             return self._run_tile(extent, origin, [cut(tile) for cut in cutters])
@@ -71,7 +66,15 @@ class CompiledSweep:
         kept = [[_ALL] if axis in self.axes else parts for axis, parts in enumerate(pieces)]
         for place in product(*kept):
             along = [pieces[axis] if part is _ALL else [part] for axis, part in enumerate(place)]
-            self._store(outputs, place, total(list(product(*along))))
+            self._store(outputs, place, self._total(run, list(product(*along))))
+
+    def _total(self, run: Callable[[Tile], list[Any]], tiles: list[Tile]) -> list[Any]:
+        """The folds over some tiles, combined pairwise."""
+        if len(tiles) == 1:
+            return run(tiles[0])
+        middle = len(tiles) // 2
+        halves = self._total(run, tiles[:middle]), self._total(run, tiles[middle:])
+        return [fold(a, b) for fold, a, b in zip(self.folds.values(), *halves, strict=True)]
 
     def _run_tile(self, shape: Shape, origin: Shape, arguments: list[Any]) -> list[Any]:
         values = self.run(Lanes(self.name, shape, origin), *arguments)

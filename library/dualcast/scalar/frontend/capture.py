@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class Boundary(Protocol):
 
 def fingerprint(boundary: Boundary, value: Any, role: Role) -> Hashable:
     """All that compiling may learn from a value without another read."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls is FunctionType:
         return (
             value if _is_library_function(value) else (value.__code__, value.__code__.co_filename)
@@ -192,7 +193,7 @@ class _Library:
 
 def compile_call(recorder: Recorder, keywords: Sequence[str], finish: Callable[[Any], Any]) -> Any:
     """Compiles `f(*rest)` for the recorder's `(f, *rest)`, whose last few go by `keywords`."""
-    code = getattr(recorder.values[0][0], "__code__", None)
+    code = getattr(inspect.unwrap(recorder.values[0][0]), "__code__", None)
     count, declared = (
         len(recorder.values[0]) - 1,
         code.co_varnames[: code.co_argcount] if code else (),
@@ -212,7 +213,7 @@ def compile_call(recorder: Recorder, keywords: Sequence[str], finish: Callable[[
             return finish(function(*args[: len(args) - len(named)], **named))
         except RecursionError:
             place = recorder.flow.builder.location or start
-            problem = "helpers are inlined, so they cannot recurse this deep: write a loop"
+            problem = "branches and helpers, which are inlined, nest too deep here: write a loop"
             raise located(TypeError(problem), place) from None
         except CompileError:
             raise

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dualcast.scalar.builder import Symbol
 from dualcast.scalar.frontend import library
 from dualcast.scalar.frontend.arithmetic import compare, operate
@@ -105,6 +107,8 @@ class Expressions(Frame):
         value = self.evaluate(node.value)
         if is_number(value):
             return library.number_attribute(value, node.attr)
+        if isinstance(value, View) and node.attr in ("sum", "prod", "min", "max", "mean", "dot"):
+            return partial(library.MEANINGS[getattr(np, node.attr)], value)
         if isinstance(value, dict) and node.attr not in ("get", "items", "keys", "values"):
             raise TypeError("device code cannot change a dict")
         return attribute(value, node.attr)
@@ -153,7 +157,8 @@ class Expressions(Frame):
         return self.flow.branch(self.condition(node.test), *paths)
 
     def _Call(self, node: ast.Call) -> Any:
-        function, args, kwargs = self.evaluate(node.func), self._items(node.args), {}
+        function, args = self.evaluate(node.func), self._items(node.args)
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)

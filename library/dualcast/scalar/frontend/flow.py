@@ -21,6 +21,7 @@ from dualcast.scalar.operand import type_of
 State: TypeAlias = "dict[tuple[Owner, str], Any]"
 RETURNED = "has returned"  # no identifier has a space, so our keys cannot meet the user's
 
+_DEEPEST = 80  # Python, which runs the CPU device's source, indents 100 levels at most
 _births = itertools.count()
 _current: ContextVar[Flow | None] = ContextVar("flow", default=None)
 
@@ -75,6 +76,8 @@ class Flow:
 
     @contextmanager
     def _region(self, state: State) -> Iterator[list[ir.Statement]]:
+        if self.depth == _DEEPEST:
+            raise RecursionError
         outer, self.state = self.state, dict(state)
         self.depth += 1
         try:

@@ -93,6 +93,10 @@ def _summand(x: Any) -> Any:
     return convert(x, dtypes.uint64 if kind_of(x) == "u" else dtypes.int64)
 
 
+def _total(x: Any) -> Any:
+    return _elements(x, 0, lambda total, item: total + _summand(item))
+
+
 def _reduce(
     combine: Callable[[Any, Any], Any], items: Any, initial: Any = UNUSED, over: Any = fold
 ) -> Any:
@@ -245,7 +249,7 @@ MEANINGS: dict[Any, Any] = {
     np.fmin: lambda a, b: op.where(op.isnan(a), b, op.where(op.isnan(b), a, op.minimum(a, b))),
     np.heaviside: lambda x, at_zero: op.where(x == 0, at_zero, op.maximum(op.sign(inexact(x)), 0)),
     np.ndim: _shaped("ndim"), np.shape: _shaped("shape"), np.size: _shaped("size"),
-    np.sum: lambda x: _elements(x, 0, lambda total, item: total + _summand(item)),
+    np.sum: _total, np.mean: lambda x: _total(x) / _elements(x, 0, lambda count, _: count + 1),
     np.prod: lambda x: _elements(x, 1, lambda total, item: total * _summand(item)),
     np.min: lambda x: _extreme("minimum", x, over=_elements),
     np.max: lambda x: _extreme("maximum", x, over=_elements),

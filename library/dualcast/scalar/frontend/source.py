@@ -6,6 +6,7 @@ import __future__
 import ast
 import dis
 import linecache
+import sys
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -23,11 +24,16 @@ _PADDING = ("NOP", "PUSH_NULL", "EXTENDED_ARG")
 def definition_of(function: Any) -> Definition | None:
     """None if the source cannot be read, or has been edited since it ran."""
     code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if found := _find(code, source):
-        return found
-    linecache.checkcache(code.co_filename)
-    return _find(code, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+    return next(filter(None, (_find(code, source) for source in _sources(function))), None)
+
+
+def _sources(function: Any) -> Iterator[str]:
+    file = function.__code__.co_filename
+    yield "".join(linecache.getlines(file, function.__globals__))
+    linecache.checkcache(file)
+    yield "".join(linecache.getlines(file, function.__globals__))
+    if file == "<string>" and sys.argv[:1] == ["-c"]:
+        yield sys.orig_argv[-len(sys.argv)]
 
 
 @lru_cache(1024)

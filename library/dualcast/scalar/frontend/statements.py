@@ -45,7 +45,7 @@ class Closure:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         flow, node, arguments = current(), self.node, self._arguments(args, kwargs)
-        body = node.body if isinstance(node.body, list) else [node.body]
+        body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
         frame, caller = Call(self.scope, bound_names(body) | set(arguments)), flow.builder.location
         for name, value in arguments.items():
             frame[name] = value
@@ -72,7 +72,7 @@ class Closure:
             raise TypeError(f"{self.name}: {reason}")
         for name, parameter in parameters.items():
             if name not in arguments:
-                empty = {parameter.VAR_POSITIONAL: (), parameter.VAR_KEYWORD: {}}
+                empty: dict[Any, Any] = {parameter.VAR_POSITIONAL: (), parameter.VAR_KEYWORD: {}}
                 is_rest = parameter.kind in empty
                 arguments[name] = empty[parameter.kind] if is_rest else self.default(name)
         return arguments

@@ -92,7 +92,8 @@ def negation(value: Any) -> Any:
 
 def integer(value: Any, purpose: str = "an index") -> Any:
     """An int, or a symbol for one."""
-    if not is_number(value) or isinstance(value, Dual) or kind_of(value) not in "iu":
+    is_plain = is_number(value) and not isinstance(value, Dual)
+    if not (is_plain and (kind_of(value) in "iu" or type_of(value) is bool)):
         raise TypeError(f"{purpose} must be an integer, not {described(value)}")
     return convert(value, dtypes.int64, weak=True)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partialmethod, reduce
 from typing import Any
 
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Symbol
 from dualcast.scalar.dual import Dual
+from dualcast.scalar.frontend.arithmetic import OPERATORS
 from dualcast.scalar.frontend.flow import current
 from dualcast.scalar.frontend.joining import Compound
 from dualcast.scalar.frontend.sequences import Counted, checked_index, counted, each, sliced
@@ -129,6 +131,8 @@ class View(Compound):
             filler = number(value)
             each(rows, lambda row: row.write(filler))
             return
+        if isinstance(value, Counted):  # it is lazy, and might read what has been overwritten
+            raise TypeError("a view takes a number, a tuple or another view: assign in a loop")
         values = counted(value)
         fits = rows.count == values.count
         if fits is False or (isinstance(value, View) and value.ndim != self.ndim):
@@ -174,3 +178,13 @@ class Cell(View, Place):
 
     def _apply(self, row: Row, operands: Sequence[Any]) -> Any:
         return apply(row.name, *map(number, operands))
+
+    def _update(self, row: str, change: Any) -> Cell:
+        self.write(apply(row, self, change))
+        return self
+
+
+# For a function without source, where `cell += 1` would otherwise only rebind the name.
+for _row, _name in OPERATORS.values():
+    if hasattr(operator, f"__i{_name}__"):
+        setattr(Cell, f"__i{_name}__", partialmethod(Cell._update, _row))
