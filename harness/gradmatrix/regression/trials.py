@@ -80,5 +80,6 @@ def import_failure(result: Result) -> str | None:
 
 
 def one_line(text: str) -> str:
+    """Both ends of a long message are kept, since a tool gives its root cause last."""
     line = " ".join(re.sub(r"[×│├╰─▶]", " ", text).split())
-    return line if len(line) <= 200 else f"{line[:197]}..."
+    return line if len(line) <= 300 else f"{line[:120]} ... {line[-175:]}"

@@ -86,8 +86,8 @@ def find_commit(repository: Repository, narrower: Narrower, edge: Edge) -> Commi
             return CommitAnswer(None, f"The repository has no tag or commit for {release}.")
         built = attempt(commit)
         if symptom.see(built) != symptom.see(trial):
-            outcome = f"{repository.describe(commit)}, is not like it: {symptom.describe(built)}"
-            return CommitAnswer(None, f"The commit of {release}, {outcome}.")
+            outcome = f"built from {repository.describe(commit)}, it {symptom.describe(built)}"
+            return CommitAnswer(None, f"No commit was found, since unlike {release}, {outcome}.")
         ends.append((Version(trial.versions[package]), Stop(commit, built)))
     (_, old), (_, new) = sorted(ends, key=lambda end: end[0])
     if not repository.line(old.label, new.label):
