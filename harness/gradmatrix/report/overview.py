@@ -95,6 +95,8 @@ class Overview:
     def tally(self) -> str:
         total = counted(len(self.run.results), "result")
         parts = [f"{self.counts[status]:,} {status}" for status in STATUSES if self.counts[status]]
+        if noted := sum(change.after == "pass" for change in self.comparison.failures):
+            parts[0] += f" ({noted:,} of them with a new transfer or drift)"
         return f"{total}: {', '.join(parts)}" if parts else total
 
     @property

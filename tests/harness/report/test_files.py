@@ -84,6 +84,11 @@ def test_summary_says_what_where_since_when_and_which_packages(summary):
         assert fact in text
 
 
+def test_summary_explains_a_pass_that_fails_the_run(summary):
+    text = summary(review_of([result("a", "pass", TRANSFER)], before=[result("a")]))
+    assert "1 pass (1 of them with a new transfer or drift)" in text
+
+
 def test_summary_keeps_users_text_inside_code(summary):
     tokens = MarkdownIt("commonmark").enable("table").parse(summary(awkward_review()))
     tokens += [child for token in tokens for child in token.children or ()]
