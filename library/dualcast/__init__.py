@@ -3,6 +3,7 @@
 # Each module's own `__all__` says what it adds to the namespace.
 # ruff: noqa: F401, F403, I001
 
+import sys as _sys
 import types as _types
 from math import e, inf, nan, pi
 
@@ -16,7 +17,7 @@ from dualcast.devices import why_unavailable
 from dualcast.devices.base import KernelError
 from dualcast.devices.events import observe
 from dualcast.kernel import *
-from dualcast.ops import linalg
+from dualcast.ops import fft, linalg, random
 from dualcast.ops import members as _members
 from dualcast.ops.broadcast import broadcast, evalpoly
 from dualcast.ops.conversion import *
@@ -24,10 +25,18 @@ from dualcast.ops.creation import *
 from dualcast.ops.einsum import *
 from dualcast.ops.eltypes import *
 from dualcast.ops.functions import *
+from dualcast.ops.inspection import API_VERSIONS as _API_VERSIONS
+from dualcast.ops.inspection import Info as __array_namespace_info__
+from dualcast.ops.interop import *
 from dualcast.ops.joining import *
+from dualcast.ops.mapreduce import *
+from dualcast.ops.matrices import *
 from dualcast.ops.products import *
 from dualcast.ops.reductions import *
 from dualcast.ops.scans import *
+from dualcast.ops.selecting import *
+from dualcast.ops.sets import *
+from dualcast.ops.sorting import *
 from dualcast.ops.views import *
 from dualcast.scalar import dtypes as _dtypes
 from dualcast.scalar.dtypes import bool_ as bool
@@ -37,6 +46,10 @@ from dualcast.scalar.dual import Dual
 from dualcast.transforms import *
 
 newaxis = None
+__array_api_version__ = _API_VERSIONS[-1]
+
+for _module in (fft, linalg, random):  # for `import dualcast.linalg`
+    _sys.modules[_module.__name__.replace(".ops", "")] = _module
 
 
 def __getattr__(name: str) -> _dtypes.DType:
@@ -45,7 +58,7 @@ def __getattr__(name: str) -> _dtypes.DType:
     raise AttributeError(f"module 'dualcast' has no attribute {name!r}")
 
 
-__all__ = ["linalg", "nn"]
+__all__ = ["fft", "linalg", "nn", "random"]
 __all__ += [
     name
     for name, value in globals().copy().items()

@@ -17,7 +17,50 @@ class Methods(Operators):
 
     __getitem__: Callable[..., Any]
     __setitem__: Callable[..., None]
+    __iter__: Callable[..., Any]
     __matmul__: Callable[..., Any]
+    __rmatmul__: Callable[..., Any]
+    at: Any
+    T: Any
+    mT: Any
+    H: Any
+    real: Any
+    imag: Any
+    itemsize: int
+    all: Callable[..., Any]
+    any: Callable[..., Any]
+    argmax: Callable[..., Any]
+    argmin: Callable[..., Any]
+    argsort: Callable[..., Any]
+    astype: Callable[..., Any]
+    clip: Callable[..., Any]
+    conj: Callable[..., Any]
+    conjugate: Callable[..., Any]
+    copy: Callable[..., Any]
+    cumprod: Callable[..., Any]
+    cumsum: Callable[..., Any]
+    diagonal: Callable[..., Any]
+    dot: Callable[..., Any]
+    fill: Callable[..., Any]
+    flatten: Callable[..., Any]
+    max: Callable[..., Any]
+    mean: Callable[..., Any]
+    min: Callable[..., Any]
+    nonzero: Callable[..., Any]
+    prod: Callable[..., Any]
+    ravel: Callable[..., Any]
+    repeat: Callable[..., Any]
+    reshape: Callable[..., Any]
+    round: Callable[..., Any]
+    squeeze: Callable[..., Any]
+    std: Callable[..., Any]
+    sum: Callable[..., Any]
+    swapaxes: Callable[..., Any]
+    take: Callable[..., Any]
+    to_device: Callable[..., Any]
+    trace: Callable[..., Any]
+    transpose: Callable[..., Any]
+    var: Callable[..., Any]
 
 
 def register(name: str) -> Callable[[_Function], _Function]:

@@ -141,8 +141,8 @@ def require_concrete(x: Array, action: str) -> None:
     while (trace := trace_of(x)) is not None:
         if not trace.differentiates:
             raise TracingError(
-                f"{action} gives a shape that depends on the data, which jit cannot know: keep "
-                "the shape with dc.where, or do this outside jit"
+                f"{action} gives a shape that depends on the data, which jit does not have: "
+                "keep the shape with dc.where, or do this outside jit"
             )
         x = trace.reveal(x, action, loses_gradient=False)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualcast.core.array import Array
-from dualcast.core.basic import host_number
+from dualcast.core.basic import Reshape, host_number
 from dualcast.core.guard import note_scalar_indexing
 from dualcast.core.interpreter import bind, is_differentiated, stager, trace_of
 from dualcast.core.methods import register
@@ -39,8 +39,10 @@ class Selection(NamedTuple):
 
     def view(self, x: Array) -> Array:
         """The view, with the indexed axes first."""
-        is_whole = self.indices and self.key == tuple(map(range, x.shape))
-        view = x if is_whole else bind(Slice(self.key), x)
+        if tuple(one for one in self.key if one is not None) != tuple(map(range, x.shape)):
+            view = bind(Slice(self.key), x)
+        else:  # its adjoint is a view too, which jit can fuse through
+            view = bind(Reshape(sliced_shape(self.key)), x)
         return moveaxis(view, self.axes, range(len(self.axes))) if self.axes else view
 
     def leading(self, values: Array, view: Array) -> Array:
@@ -232,7 +234,6 @@ def _is_followed(x: Array, value: Array) -> bool:
     return is_differentiated(x) or is_differentiated(value) or x._place is None
 
 
-@register("__setitem__")
 def setitem(x: Array, index: Any, value: Any) -> None:
     value = _value_for(x, value)
     if (whole := _masked_fill(x, index, value)) is not None:

@@ -2,14 +2,130 @@
 
 from __future__ import annotations
 
-from dualcast.core.methods import register
-from dualcast.ops import indexing as indexing
-from dualcast.ops import products, reductions, views
-from dualcast.ops.eltypes import astype
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
 
-register("__matmul__")(lambda a, b: products.matmul(a, b))
-register("__rmatmul__")(lambda a, b: products.matmul(b, a))
-register("T")(property(views.transpose))
-register("astype")(astype)
-register("sum")(reductions.sum)
-register("reshape")(lambda x, *shape: views.reshape(x, shape[0] if len(shape) == 1 else shape))
+import numpy as np
+
+from dualcast.core.array import Array
+from dualcast.core.methods import register
+from dualcast.ops import conversion, functions, indexing, products, reductions, views
+from dualcast.ops.eltypes import astype
+from dualcast.ops.inspection import namespace
+from dualcast.ops.numpy_calls import call_as_numpy, is_known, store
+
+_LIKE_NUMPY = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero
+    prod ravel repeat round squeeze std sum swapaxes take trace var"""
+_IN_PLACE = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
+_parts: WeakValueDictionary[int, Array] = WeakValueDictionary()  # what .real and .imag gave
+
+
+def _like_numpy(name: str) -> Callable[..., Any]:
+    def method(x: Array, /, *args: Any, **options: Any) -> Any:
+        if len(args) < 2 and options.keys() <= {"axis", "keepdims"}:
+            return getattr(namespace(x), name)(x, *args, **options)
+        if name == "clip":  # NumPy's function names the bounds otherwise
+            return functions.clip(x, *args, **options)
+        return call_as_numpy(x, getattr(np, name), (x, *args), options)
+
+    method.__name__, method.__doc__ = name, f"`dc.{name}` of this array."
+    return method
+
+
+def _in_place(name: str) -> Callable[[Array, Any], Any]:
+    def operate(x: Array, other: Any) -> Any:
+        result = getattr(x, f"__{name}__")(other)
+        if result is NotImplemented or x._place is None:  # a number is replaced, as in Python
+            return result
+        if result.shape != x.shape:
+            raise ValueError(f"an array of shape {x.shape} cannot hold {result.shape} in place")
+        return store(x, result)
+
+    return operate
+
+
+for _name in _LIKE_NUMPY.split():
+    register(_name)(_like_numpy(_name))
+for _name in _IN_PLACE.split():
+    register(f"__i{_name}__")(_in_place(_name))
+
+
+@register("__matmul__")
+def _matmul(x: Array, other: Any) -> Any:
+    is_matrix = is_known(other) or isinstance(other, products.Diagonal)
+    return products.matmul(x, other) if is_matrix else NotImplemented
+
+
+@register("__rmatmul__")
+def _rmatmul(x: Array, other: Any) -> Any:
+    return products.matmul(other, x) if is_known(other) else NotImplemented
+
+
+@register("reshape")
+def _reshape(x: Array, /, *shape: Any, copy: bool | None = None) -> Array:
+    return views.reshape(x, shape[0] if len(shape) == 1 else shape, copy=copy)
+
+
+@register("transpose")
+def _transpose(x: Array, /, *axes: Any) -> Array:
+    return views.transpose(x, axes[0] if len(axes) == 1 else axes or None)
+
+
+@register("to_device")
+def _to_device(x: Array, device: str, /, memory: str | None = None, *, stream: None = None) -> Any:
+    if stream is not None:
+        raise ValueError("dualcast works on CuPy's current stream: use `with stream:` instead")
+    return conversion.to_device(x, device, memory)
+
+
+def _part(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """A part of a complex array is a copy, which jit can fuse. A write to it would be lost."""
+
+    def part(x: Array) -> Array:
+        if function is functions.real and x.dtype.kind != "c":
+            return x
+        found = function(x)
+        _parts[id(found)] = found
+        return found
+
+    return part
+
+
+@register("__setitem__")
+def _setitem(x: Array, index: Any, value: Any) -> None:
+    if id(x) in _parts or id(x._base) in _parts:
+        raise ValueError(
+            ".real and .imag are copies, so the array would not change: assign z.real = values, "
+            "or take dc.real(z) for an array of your own"
+        )
+    indexing.setitem(x, index, value)
+
+
+def _set_real(x: Array, values: Any) -> None:
+    x[...] = functions.complex(values, functions.imag(x)) if x.dtype.kind == "c" else values
+
+
+def _set_imag(x: Array, values: Any) -> None:
+    x[...] = functions.complex(functions.real(x), values)
+
+
+_MEMBERS = {
+    "T": property(views.transpose),
+    "mT": property(views.matrix_transpose),
+    "H": property(products.adjoint),
+    "real": property(_part(functions.real), _set_real),
+    "imag": property(_part(functions.imag), _set_imag),
+    "itemsize": property(lambda x: x.dtype.itemsize),
+    "astype": astype,
+    "conj": functions.conj,
+    "conjugate": functions.conj,
+    "copy": conversion.copy,
+    "fill": lambda x, value: x.__setitem__(..., value),
+    "flatten": lambda x: views.reshape(x, x.size, copy=True),
+    "__contains__": lambda x, value: bool(reductions.any(x == value)),
+    "__divmod__": lambda x, other: (x // other, x % other),
+    "__rdivmod__": lambda x, other: (other // x, other % x),
+}
+for _name, _member in _MEMBERS.items():
+    register(_name)(_member)

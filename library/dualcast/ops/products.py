@@ -120,7 +120,7 @@ def matmul(x1: Any, x2: Any, /) -> Any:
 
 
 def dot(a: Any, b: Any, /) -> Any:
-    """NumPy's dot: over the last axis of `a`, and the last but one of `b`. Nothing is conjugated."""
+    """NumPy's dot: over the last axis of `a`, and the last but one of `b`, unconjugated."""
     if isinstance(a, Diagonal) or isinstance(b, Diagonal):
         return matmul(a, b)
     x, y = operands(a, b)

@@ -22,6 +22,11 @@ from dualcast.scalar.dtypes import DType
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
+def _accumulate(routine: Any, x: Native, axis: int) -> Native:
+    # CuPy takes its fast scan only where no axis is named.
+    return routine(x, axis if x.ndim > 1 else None, x.dtype) if x.size else x.copy()
+
+
 @dataclass(frozen=True)
 class RunningSum(Linear):
     axis: int
@@ -30,8 +35,7 @@ class RunningSum(Linear):
         return inputs[0]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        (x,) = natives
-        return device.xp.cumsum(x, self.axis, x.dtype) if x.size else x.copy()
+        return _accumulate(device.xp.cumsum, natives[0], self.axis)
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return flip(bind(self, flip(cotangent, self.axis)), self.axis)
@@ -45,8 +49,7 @@ class RunningProduct(Primitive):
         return inputs[0]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        (x,) = natives
-        return device.xp.cumprod(x, self.axis, x.dtype) if x.size else x.copy()
+        return _accumulate(device.xp.cumprod, natives[0], self.axis)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         # dy[k] = x[k] dy[k-1] + y[k-1] dx[k], solved by doubling. It never divides, so it holds

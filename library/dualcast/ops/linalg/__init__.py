@@ -6,13 +6,16 @@ from dualcast.ops.linalg.factors import cholesky, qr
 from dualcast.ops.linalg.orders import matrix_norm, norm, vector_norm
 from dualcast.ops.linalg.singular import matrix_rank, pinv, svd, svdvals
 from dualcast.ops.linalg.solving import inv, matrix_power, solve
+from dualcast.ops.matrices import cross
+from dualcast.ops.matrices import last_diagonal as diagonal
+from dualcast.ops.matrices import last_trace as trace
 from dualcast.ops.products import matmul, outer, tensordot, vecdot
 from dualcast.ops.views import matrix_transpose
 
 # fmt: off
 __all__ = [
-    "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul", "matrix_norm",
-    "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr", "slogdet",
-    "solve", "svd", "svdvals", "tensordot", "vecdot", "vector_norm",
+    "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul",
+    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr",
+    "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]
 # fmt: on
