@@ -15,6 +15,7 @@ from dualcast.core.primitive import Arrays, Derivatives, Linear, Primitive
 from dualcast.core.sharing import snapshot
 from dualcast.devices.events import backward_pass
 from dualcast.ops.mapping import Contributions, Cotangent, Cotangents, Map, MapAdjoint, Seeds
+from dualcast.ops.slicing import Slice
 from dualcast.transforms.differentiator import Custom, Differentiator, Pullback, moving_outputs
 from dualcast.transforms.flows import Flows, Node
 
@@ -107,7 +108,11 @@ class Reverse(Differentiator):
             while tape:
                 entry = tape.pop()
                 arrived = [flows.take(node) for node in entry.targets]
-                if any(cotangent is not None for cotangent in arrived):
+                if isinstance(entry.primitive, Slice) and arrived[0] is not None:
+                    (node,), (x,) = entry.sources, entry.inputs
+                    part = arrived[0] if node in self.takes_mask else Cotangent(arrived[0].value)
+                    flows.add_slice(node, part, x, entry.primitive.key)
+                elif any(cotangent is not None for cotangent in arrived):
                     for position, cotangent in _contributions(entry, arrived, self._wanted(entry)):
                         flows.add(entry.sources[position], cotangent, entry.inputs[position])
             return [flows.take(source._data.tag) for source in sources]
