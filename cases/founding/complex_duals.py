@@ -53,7 +53,7 @@ def power_of_a_base_left_of_zero(x, p):
 
 
 def slopes_of_power(x, p):
-    return dc.grad(lambda x, p: dc.sum(power(x, p)), argnums=(0, 1))(x, p)
+    return dc.grad(lambda x, p: dc.real(dc.sum(power(x, p))), argnums=(0, 1))(x, p)
 
 
 # Differences cannot judge these: no real power exists next to a whole exponent, or left of 0.

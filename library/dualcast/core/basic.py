@@ -133,10 +133,24 @@ class Assign(Primitive):
         target, value = natives
         check_writable(target)
         is_array = not isinstance(value, np.generic)
-        if is_array and device.xp.may_share_memory(target, value):
+        if is_array and may_overlap(target, value):
             value = copy_native(device, value, self.source, "device")
         device.sweep(copying(self.source, self.target), target.shape, [value], "device", target)
         return []
+
+
+def may_overlap(first: Native, second: Native) -> bool:
+    if isinstance(first, np.ndarray):
+        return np.may_share_memory(first, second)
+    # CuPy's own test misses arrays that reached it separately, such as through DLPack.
+    (start, stop), (other_start, other_stop) = _addresses(first), _addresses(second)
+    return start < other_stop and other_start < stop
+
+
+def _addresses(native: Native) -> tuple[int, int]:
+    spans = [(size - 1) * stride for size, stride in zip(native.shape, native.strides, strict=True)]
+    start = native.data.ptr + sum(span for span in spans if span < 0)
+    return start, start + sum(map(abs, spans)) + native.itemsize
 
 
 def check_writable(native: Native) -> None:

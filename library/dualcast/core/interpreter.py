@@ -18,7 +18,7 @@ from dualcast.core.place import Place, common_place, default_place, host_place
 from dualcast.core.primitive import Arrays, Fusible, Primitive
 from dualcast.devices import events
 from dualcast.devices.base import Native
-from dualcast.fusion.loop import CACHED_FUNCTIONS, Loop, Output, copy_native
+from dualcast.fusion.loop import CACHED_FUNCTIONS, Loop, copy_native
 
 _levels = itertools.count(1)
 _stack: ContextVar[tuple[Interpreter, ...]] = ContextVar("interpreters", default=())
@@ -165,14 +165,15 @@ def described(primitive: Primitive, inputs: Arrays) -> list[Spec]:
 
 def _evaluate(primitive: Primitive, inputs: Arrays) -> list[Array]:
     place, operands = place_of(primitive, inputs), [x._data for x in inputs]
-    specs: Sequence[Spec | Output]
     if isinstance(primitive, Fusible):
         loop = lowered(primitive, tuple([Spec(x.shape, x.dtype) for x in inputs]))
-        specs, natives = loop.outputs, run_loop(loop, place, operands)
-    else:
-        assert place is not None
-        specs = described(primitive, inputs)
-        natives = run_routine(primitive, place, specs, operands)
+        return _arrays(loop.outputs, place, run_loop(loop, place, operands))
+    assert place is not None
+    specs = described(primitive, inputs)
+    return _arrays(specs, place, run_routine(primitive, place, specs, operands))
+
+
+def _arrays(specs: Sequence[Any], place: Place | None, natives: list[Native]) -> list[Array]:
     pairs = zip(specs, natives, strict=True)
     return [Array(spec.shape, spec.dtype, place, native) for spec, native in pairs]
 

@@ -81,15 +81,17 @@ def _static(node: Any) -> Any:
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
+    return leaves, _visit(tree, leaves)
 
-    def visit(node: Any) -> Structure:
-        entries = _entries(node)
-        if entries is None:
-            leaves.append(node)
-            return _LEAF
-        return Structure(type(node), entries[0], tuple(map(visit, entries[1])), _static(node))
 
-    return leaves, visit(tree)
+# Not a closure: one that calls itself is a cycle, which would keep device memory alive.
+def _visit(node: Any, leaves: list[Any]) -> Structure:
+    entries = _entries(node)
+    if entries is None:
+        leaves.append(node)
+        return _LEAF
+    children = tuple([_visit(item, leaves) for item in entries[1]])
+    return Structure(type(node), entries[0], children, _static(node))
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

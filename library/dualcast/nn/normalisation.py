@@ -59,7 +59,7 @@ class BatchNorm:
     eps: float = field(default=1e-5, metadata=STATIC)
 
     @classmethod
-    def create(cls, channels: int, *, dtype: Any = dtypes.float32, **settings: float) -> BatchNorm:
+    def create(cls, channels: int, *, dtype: Any = dtypes.float32, **settings: Any) -> BatchNorm:
         wide = dtypes.widened(dtypes.as_dtype(dtype))
         statistics = zeros(channels, wide), ones(channels, dtypes.real_of(wide))
         return cls(ones(channels, dtype), zeros(channels, dtype), *statistics, **settings)

@@ -34,6 +34,7 @@ class Cotangent(NamedTuple):
 
 
 Seeds = tuple[Seed, ...]
+_ABSENT: Seeds = ("absent",)
 Cotangents = Sequence["Cotangent | None"]
 Contributions = Iterator[tuple[int, Cotangent]]  # each for the input at a position
 
@@ -147,7 +148,7 @@ class MapAdjoint(Fusible):
         terms = list(_pull_back(self.function, moved, operands, self.wanted))
         active, moves = _present(tangents[: len(operands)])
         if moves:
-            wanted = self.wanted + ("absent",) * len(moves)
+            wanted = self.wanted + _ABSENT * len(moves)
             slope = _slope(self.function, active)
             terms += _pull_back(slope, given, [*operands, *moves], wanted)
         totals: dict[int, Array] = {}
@@ -188,7 +189,7 @@ class MapAdjoint(Fusible):
             if wanted[position] != "absent":
                 value = bind(Map(keep_outputs(slope, (index,))), *inputs)
                 yield position, Cotangent(value if mask is None else _masked(mask, value), mask)
-        wanted = wanted[: len(operands)] + ("absent",) * len(moves)
+        wanted = wanted[: len(operands)] + _ABSENT * len(moves)
         yield from _pull_back(slope, given, inputs, wanted)
 
 

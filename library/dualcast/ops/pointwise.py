@@ -16,11 +16,10 @@ from dualcast.ops.mapping import Map
 from dualcast.ops.operands import operands
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder
-from dualcast.scalar.dtypes import DType
+from dualcast.scalar.dtypes import DType, Type
 from dualcast.scalar.operand import NUMBERS, Operand, Signature, apply
 from dualcast.scalar.table import ROWS
 
-_PYTHON_CLASSES = {dtypes.type_key(one): one for one in dtypes.PYTHON_NUMBERS}
 _SMALL_POWERS: dict[int, Callable[[Any], Any]] = {
     2: lambda x: x * x,
     3: lambda x: x * x * x,
@@ -35,7 +34,7 @@ def elementwise(name: str, *values: Any) -> Any:
     arrays = operands(*values)
     if name == "pow" and type(values[1]) is int and values[1] in _SMALL_POWERS:
         return bind(Map(_small_power(values[1], arrays[0].dtype)), arrays[0])
-    signature = _signature(name, *_keys(arrays))
+    signature = _signature(name, *_types(arrays))
     for position, value in enumerate(values):
         # On the host, so that a float32 kernel holds no float64 and a bad integer is caught.
         if type(value) in dtypes.PYTHON_NUMBERS:
@@ -45,7 +44,7 @@ def elementwise(name: str, *values: Any) -> Any:
                 arrays[position] = host_number(dtypes.cast_number(value, dtypes.float64))
             else:
                 arrays[position] = host_number(dtypes.cast_number(value, dtype))
-    return bind(Map(_function(_formula(name), name, *_keys(arrays))), *arrays)
+    return bind(Map(_function(_formula(name), name, *_types(arrays))), *arrays)
 
 
 def fused(
@@ -62,22 +61,18 @@ def fused(
     over them, and must not be half precision. `dtype` is what results are stored as.
     """
     arrays = operands(*values)
-    function = _function(formula, formula.__name__.strip("_<>"), *_keys(arrays))
+    function = _function(formula, formula.__name__.strip("_<>"), *_types(arrays))
     outputs = bind_all(Map(function, axes, keepdims, dtype), arrays)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _keys(arrays: list[Array]) -> list[Any]:
-    return [dtypes.type_key(x._type) if x._weak else x.dtype for x in arrays]
+def _types(arrays: list[Array]) -> list[Type]:
+    return [x._type for x in arrays]
 
 
-def _type(key: Any) -> dtypes.Type:
-    return _PYTHON_CLASSES[key] if isinstance(key, str) else key
-
-
-@lru_cache(None)
-def _signature(name: str, *keys: Any) -> Signature:
-    return ROWS[name].signature([_type(key) for key in keys])
+@lru_cache(None, typed=True)
+def _signature(name: str, *types: Type) -> Signature:
+    return ROWS[name].signature(types)
 
 
 @lru_cache(None)
@@ -85,10 +80,10 @@ def _formula(name: str) -> Callable[..., Any]:
     return lambda *symbols: apply(name, *symbols)
 
 
-@lru_cache(CACHED_FUNCTIONS)
-def _function(formula: Callable[..., Any], name: str, *keys: Any) -> ir.Function:
+@lru_cache(CACHED_FUNCTIONS, typed=True)
+def _function(formula: Callable[..., Any], name: str, *types: Type) -> ir.Function:
     builder = Builder()
-    results = formula(*(builder.parameter(_type(key)) for key in keys))
+    results = formula(*map(builder.parameter, types))
     return builder.finish(name, results if isinstance(results, tuple) else [results])
 
 

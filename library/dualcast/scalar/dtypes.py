@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -116,6 +116,7 @@ def type_key(type_: Type) -> Type | str:
     return type_.__name__ + " (weak)" if isinstance(type_, type) else type_
 
 
+@lru_cache(1024, typed=True)  # typed, since NumPy takes `float` and float64 to be equal
 def promote(*types: Type) -> DType:
     strong = [type_ for type_ in types if not isinstance(type_, type)]
     weak = [_WEAK_DEFAULTS[type_] for type_ in types if isinstance(type_, type)]

@@ -51,6 +51,8 @@ class Numbers:
         ]
 
     def rebuild(self, values: Iterable[Any]) -> Any:
+        if all(self.numeric):
+            return self.structure.rebuild(values)
         remaining = iter(values)
         pairs = zip(self.leaves, self.numeric, strict=True)
         return self.structure.rebuild(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import inspect
-import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, NamedTuple
 
+from dualcast.core.array import Array
 from dualcast.core.interpreter import interpreters, trace_of
 from dualcast.core.place import default_place
+from dualcast.core.primitive import Arrays
 from dualcast.transforms import boundary
 from dualcast.transforms.boundary import Numbers
 from dualcast.transforms.gradients import Function
@@ -22,6 +22,9 @@ CACHED_SIGNATURES = 64
 class _Compiled(NamedTuple):
     program: Program
     outputs: Numbers
+
+    def run(self, arguments: Arrays, form: boundary.Form) -> Any:
+        return self.outputs.rebuild([boundary.give_value(x, form) for x in self.program(arguments)])
 
 
 def jit(
@@ -35,36 +38,41 @@ def jit(
     transformation it is simply called, so put jit outermost.
     """
     numbers, names = _static(fun, static_argnums, static_argnames)
-    cache: OrderedDict[Hashable, _Compiled] = OrderedDict()
-    lock = threading.Lock()
+    has_static = bool(numbers or names)
+
+    @lru_cache(CACHED_SIGNATURES)
+    def slot_for(signature: Hashable) -> list[_Compiled]:
+        return []
 
     @wraps(fun)
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
-        static = {
-            key: given.pop(key)
-            for key in (
-                *(number % len(args) for number in numbers if args and number < len(args)),
-                *names,
-            )
-            if key in given
-        }
-        inputs = Numbers(given)
-        if interpreters() or any(x._trace and trace_of(x) for x in inputs.arrays):
+        if interpreters():
             return fun(*args, **kwargs)
-        key = _signature(inputs, static)
-        with lock:
-            entry = cache.pop(key, None)
-        entry = entry or _compile(fun, inputs, static)
-        with lock:
-            cache[key] = entry
-            if len(cache) > CACHED_SIGNATURES:
-                cache.popitem(last=False)
-        form = boundary.output_form(inputs.forms)
-        results = entry.program(inputs.arrays)
-        return entry.outputs.rebuild([boundary.give_value(x, form) for x in results])
+        # The usual call, on bare arrays, is told apart without taking any container to pieces.
+        is_bare = not (kwargs or has_static) and all(map(_is_bare, args))
+        slot = slot_for((_specs(args), default_place())) if is_bare and args else None
+        if slot:
+            return slot[0].run(args, "dualcast")
+        given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
+        chosen = [number + len(args) if number < 0 else number for number in numbers]
+        static = {key: given.pop(key) for key in (*chosen, *names) if key in given}
+        inputs = Numbers(given)
+        if any(map(trace_of, inputs.arrays)):  # by a transformation on another thread
+            return fun(*args, **kwargs)
+        slot = slot_for(_signature(inputs, static)) if slot is None else slot
+        if not slot:
+            slot.append(_compile(fun, inputs, static))
+        return slot[0].run(inputs.arrays, boundary.output_form(inputs.forms))
 
     return compiled
+
+
+def _is_bare(x: Any) -> bool:
+    return type(x) is Array and x._trace is None and not x._weak
+
+
+def _specs(arrays: Arrays) -> Hashable:
+    return tuple([(x.shape, x.dtype, x._weak, x._place) for x in arrays])
 
 
 def _static(
@@ -83,9 +91,8 @@ def _static(
 
 
 def _signature(inputs: Numbers, static: dict[int | str, Any]) -> Hashable:
-    arrays = tuple([(x.shape, x.dtype, x._weak, x._place) for x in inputs.arrays])
     fixed = _exact((*static.items(), *inputs.others()))
-    key = (inputs.structure, inputs.numeric, arrays, fixed, default_place())
+    key = (inputs.structure, inputs.numeric, _specs(inputs.arrays), fixed, default_place())
     try:
         hash(key)
     except TypeError as error:

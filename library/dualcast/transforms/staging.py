@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from dualcast.core.array import Array, Storage
 from dualcast.core.basic import BroadcastTo, Reshape
@@ -25,6 +26,8 @@ from dualcast.devices.base import Native
 from dualcast.fusion.graph import CallNode, LoopNode, Node, Value
 from dualcast.fusion.rows import chained
 from dualcast.fusion.schedule import fuse
+
+_FROM_ANOTHER_THREAD = "jit cannot capture a value that another thread is tracing"
 
 
 class Stager(Interpreter):
@@ -49,7 +52,7 @@ class Stager(Interpreter):
         if trace is self:
             return x
         if trace is not None:
-            raise TracingError("jit cannot capture a value that another thread is tracing")
+            raise TracingError(_FROM_ANOTHER_THREAD)
         if x._place is None:
             return self._from_outside(x, Value((), x.dtype, constant=x._data))
         _, value = self.captured.setdefault(id(x), (x, Value(x.shape, x.dtype)))
@@ -100,55 +103,66 @@ class Stager(Interpreter):
         )
 
 
+class _Step(NamedTuple):
+    run: Callable[[list[Native]], list[Native]]
+    inputs: list[int]
+    outputs: list[int]
+    spent: list[int]
+
+
+class _Result(NamedTuple):
+    slot: int
+    like: Array
+    weak: bool
+    is_own: bool  # nothing else that the caller gets or has shares its memory
+    outside: int | None  # the argument or captured array that it is a view of
+
+
 class Program:
     """Runs a fused graph. Each value has a slot, which is emptied after its last use."""
 
     def __init__(self, stager: Stager, results: Arrays) -> None:
         outputs: list[Value] = [x._data for x in results]
         nodes = chained(fuse(stager.nodes, outputs), outputs)
-        self._captured = [x for x, _ in stager.captured.values()]
         outside = [*stager.arguments, *(value for _, value in stager.captured.values())]
-        used = (value for node in nodes for value in (*node.inputs, *node.outputs))
-        slots = {
-            value: slot for slot, value in enumerate(dict.fromkeys([*outside, *used, *outputs]))
-        }
-        self._blank = [value and value.constant for value in slots][len(outside) :]
+        last_use = {value: node for node in nodes for value in (*node.inputs, *node.outputs)}
+        values = list(dict.fromkeys([*outside, *last_use, *outputs]))
+        slots = {value: slot for slot, value in enumerate(values)}
+        returned, roots = set(outputs), Counter(map(stager.root, outputs))
+
+        def step(node: Node) -> _Step:
+            touched = {*node.inputs, *node.outputs} - returned
+            spent = [value for value in touched if last_use[value] is node]
+            numbered = ([slots[one] for one in some] for some in (node.inputs, node.outputs, spent))
+            return _Step(_runner(node), *numbered)
+
+        def result(x: Array) -> _Result:
+            root = stager.root(x._data)
+            is_own = root is x._data and root.producer is not None and roots[root] == 1
+            viewed = slots[root] if root in outside else None
+            return _Result(slots[x._data], x._hollow(), x._weak, is_own, viewed)
+
+        self._captured = [x for x, _ in stager.captured.values()]
+        self._blank = [value and value.constant for value in values[len(outside) :]]
         self._written = [slots[value] for value in outside if value in stager.written]
-        last_use = {value: node for node in nodes for value in (*node.outputs, *node.inputs)}
-        self._steps = [
-            (
-                _runner(node),
-                [slots[value] for value in node.inputs],
-                [slots[value] for value in node.outputs],
-                [
-                    slots[x]
-                    for x in {*node.inputs, *node.outputs} - {*outputs}
-                    if last_use[x] is node
-                ],
-            )
-            for node in nodes
-        ]
-        roots = [stager.root(value) for value in outputs]
-        self._results = [
-            (slots[value], x._hollow(), x._weak, slots.get(root, -1), is_own)
-            for x, value, root in zip(results, outputs, roots, strict=True)
-            for is_own in [root is value and root.producer is not None and roots.count(root) == 1]
-        ]
+        self._steps, self._results = list(map(step, nodes)), list(map(result, results))
 
     def __call__(self, arguments: Arrays) -> list[Array]:
+        if any(map(trace_of, self._captured)):
+            raise TracingError(_FROM_ANOTHER_THREAD)
         outside = [*arguments, *self._captured]
         for slot in self._written:
             before_write(outside[slot])
         slots = [x._data for x in outside] + self._blank
-        for run, inputs, outputs, dead in self._steps:
+        for run, inputs, outputs, spent in self._steps:
             for slot, native in zip(outputs, run([slots[slot] for slot in inputs]), strict=True):
                 slots[slot] = native
-            for slot in dead:
+            for slot in spent:
                 slots[slot] = None
         results = []
-        for slot, like, weak, root, is_own in self._results:
-            storage = outside[root]._storage if 0 <= root < len(outside) else None
-            x = Array(like.shape, like.dtype, like._place, slots[slot], storage=storage)
+        for slot, like, weak, is_own, viewed in self._results:
+            storage = None if viewed is None else outside[viewed]._storage
+            x = Array(like.shape, like.dtype, like._place, slots[slot], None, storage)
             x._weak = weak
             results.append(x if is_own else lend(x))
         return results

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -171,3 +173,22 @@ def test_the_gradient_of_a_sum_is_not_allocated_until_it_is_written(device):
     assert seen.allocated < 100
     gradient[:2] = 5
     assert host(gradient)[:3].tolist() == [5, 5, 1]
+
+
+@pytest.mark.parametrize("compiled", [lambda f: f, dc.jit], ids=["eager", "jit"])
+def test_memory_is_freed_without_waiting_for_the_collector(compiled):
+    def loss(x):
+        y = dc.checkpoint(dc.sin)(x)[None]
+        return dc.sum(dc.broadcast(lambda y: y * y, y) @ x), y
+
+    derive = compiled(dc.value_and_grad(loss, has_aux=True))
+    derive(dc.ones(3))
+    gc.disable()
+    try:
+        x = dc.ones(3)
+        (_, y), gradient = derive(x)
+        natives = [weakref.ref(one._data) for one in (x, y, gradient)]
+        del x, y, gradient
+        assert [native() for native in natives] == [None] * 3
+    finally:
+        gc.enable()

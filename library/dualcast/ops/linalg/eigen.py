@@ -20,7 +20,7 @@ from dualcast.ops.linalg.common import (
 )
 from dualcast.ops.linalg.norms import euclidean
 from dualcast.ops.linalg.solving import solve
-from dualcast.ops.products import adjoint
+from dualcast.ops.products import adjoint, matmul
 from dualcast.scalar import dtypes
 
 
@@ -61,7 +61,7 @@ class Eig(Primitive):
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (move,), (values, vectors) = tangents, outputs
-        inner = solve(vectors, move @ vectors)
+        inner = solve(vectors, matmul(move, vectors))
         return [diagonal_of(inner), vectors @ over_gaps(inner, values)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,8 +30,11 @@ class Cholesky(Primitive):
         return inputs[0]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        (a,) = natives
-        return device.xp.linalg.cholesky(a) if a.size else a.copy()
+        xp, (a,) = device.xp, natives
+        factor = xp.linalg.cholesky(a) if a.size else a
+        # Where NumPy raises, CuPy hands back a half-made factor, with a pivot that is not positive.
+        is_whole = (factor.diagonal(0, -2, -1).real > 0).all(-1, keepdims=True)
+        return xp.where(is_whole[..., None], factor, a.dtype.type(math.nan))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (move,), (factor,) = tangents, outputs

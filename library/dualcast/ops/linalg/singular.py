@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from dualcast.ops.linalg.common import (
     unwinding_phases,
 )
 from dualcast.ops.operands import operands
-from dualcast.ops.products import adjoint
+from dualcast.ops.products import adjoint, matmul
 from dualcast.ops.views import broadcast_to, matrix_transpose
 from dualcast.scalar import dtypes
 
@@ -89,7 +90,7 @@ class SingularValues(Primitive):
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         u, _, vh = bind_all(Svd(), inputs)
-        return [real(reductions.sum(conj(u) * (tangents[0] @ adjoint(vh)), -2))]
+        return [real(reductions.sum(conj(u) * matmul(tangents[0], adjoint(vh)), -2))]
 
 
 def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
@@ -140,7 +141,11 @@ class Pinv(Primitive):
         return Spec((*batch, columns, rows), dtype)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return device.xp.linalg.pinv(*natives).astype(natives[0].dtype, copy=False)
+        # CuPy's own pinv reads a count back from the device.
+        xp, (a, share) = device.xp, natives
+        u, s, vh = xp.linalg.svd(a, full_matrices=False)
+        kept = xp.where(s > s[..., :1] * share[..., None], s, s.dtype.type(math.inf))
+        return xp.conj(u / kept[..., None, :] @ vh).swapaxes(-1, -2)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         move, a, (p,) = tangents[0], inputs[0], outputs
