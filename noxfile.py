@@ -17,7 +17,8 @@ from pathlib import Path
 import nox
 
 # The checkout's own packages, uninstalled, for this process and those that it starts.
-sys.path[:0] = [str(Path(__file__).resolve().parent / name) for name in ("harness", "library")]
+sys.path.insert(0, str(Path(__file__).resolve().with_name("library")))
+sys.path.insert(0, str(Path(__file__).resolve().with_name("harness")))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*sys.path[:2], os.getenv("PYTHONPATH")]))
 
 from gradmatrix.nox import add_sessions, run
