@@ -38,7 +38,7 @@ def free(address):
 
 
 def attributes(address):
-    for start, (words, kind, gpu) in list(_blocks.items()):
+    for start, (words, kind, gpu) in _blocks.copy().items():  # a collection may free one
         if start <= address < words.ctypes.data + words.nbytes:
             return SimpleNamespace(type=kind, device=gpu)
     return SimpleNamespace(type=UNREGISTERED, device=-2)
