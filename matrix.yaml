@@ -114,3 +114,22 @@ known:
     stack: torch
     kind: error
     reason: The backward pass of dist raises for a real and a complex input
+  - case: [chosen, "real_pair[maximum]", "extreme[*]", tied_maximum, log_softmax, cholesky_factor, eigenvalues, singular_values, inverse_real_transform]
+    stack: autograd
+    kind: dtype-mismatch
+    reason: The rule builds its masks and constants in double, which widens the gradient
+  - case: ["above_one[log2]", "along_rows[mean]", "along_rows[var]", "along_rows[std]"]
+    stack: autograd
+    when: numpy>=2
+    kind: dtype-mismatch
+    reason: The rule divides by a NumPy scalar, which since NumPy 2 widens the gradient
+  - case: ["transform[*]", padded_transform, unitary_transform]
+    stack: autograd
+    when: numpy<2
+    kind: dtype-mismatch
+    reason: NumPy 1 transforms in double, which widens the gradient
+  - case: cholesky_factor
+    stack: autograd
+    eltype: [complex64, complex128]
+    kind: gradient-mismatch
+    reason: The rule for cholesky is that of a real matrix
