@@ -103,39 +103,22 @@ def _atomic(op: str, kinds: str, array: Any, index: Any, *values: Any) -> Any:
     return old
 
 
-def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] += value` in one step. Like every atomic, it gives the old element."""
-    return _atomic("atomic_add", "iufc", array, index, value)
+def _update(op: str, kinds: str, meaning: str) -> Callable[[Any, Any, Any], Any]:
+    def update(array: Any, index: Any, value: Any) -> Any:
+        return _atomic(op, kinds, array, index, value)
+
+    update.__name__ = update.__qualname__ = op
+    update.__doc__ = f"`array[index] {meaning}` in one step. It gives the old element."
+    return update
 
 
-def atomic_min(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] = min(array[index], value)` in one step."""
-    return _atomic("atomic_min", "iuf", array, index, value)
-
-
-def atomic_max(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] = max(array[index], value)` in one step."""
-    return _atomic("atomic_max", "iuf", array, index, value)
-
-
-def atomic_and(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] &= value` in one step."""
-    return _atomic("atomic_and", "biu", array, index, value)
-
-
-def atomic_or(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] |= value` in one step."""
-    return _atomic("atomic_or", "biu", array, index, value)
-
-
-def atomic_xor(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] ^= value` in one step."""
-    return _atomic("atomic_xor", "biu", array, index, value)
-
-
-def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] = value` in one step."""
-    return _atomic("atomic_exchange", "biuf", array, index, value)
+atomic_add = _update("atomic_add", "iufc", "+= value")
+atomic_min = _update("atomic_min", "iuf", "= min(array[index], value)")
+atomic_max = _update("atomic_max", "iuf", "= max(array[index], value)")
+atomic_and = _update("atomic_and", "biu", "&= value")
+atomic_or = _update("atomic_or", "biu", "|= value")
+atomic_xor = _update("atomic_xor", "biu", "^= value")
+atomic_exchange = _update("atomic_exchange", "biuf", "= value")
 
 
 def atomic_cas(array: Any, index: Any, expected: Any, value: Any) -> Any:
