@@ -15,6 +15,7 @@ from dualcast.core.interpreter import bind_all, interpreters, is_differentiated
 from dualcast.core.primitive import Arrays, Derivatives
 from dualcast.core.sharing import is_native, lend, snapshot
 from dualcast.core.trees import flatten, tree_map
+from dualcast.scalar.operand import NUMBERS
 from dualcast.transforms.boundary import Numbers
 from dualcast.transforms.differentiator import Custom, Pullback
 from dualcast.transforms.gradients import Function
@@ -84,43 +85,43 @@ class custom_vjp:
         if _any_differentiated(static):
             raise TypeError(f"{self._name} got a differentiated value among its nondiff_argnums")
         dynamic = tuple(arg for number, arg in enumerate(bound.args) if number not in static)
-        call = _CustomCall(self._name, *self._rules, static, Numbers(dynamic))
-        outputs = bind_all(Custom(self._name, call.run), call.inputs.arrays)
+        inputs = Numbers(dynamic)
+        arrays, call = inputs.arrays, _CustomCall(self._name, *self._rules, static, inputs)
+        outputs = bind_all(Custom(self._name, call.run), arrays)
         return call.outputs.rebuild(outputs)
 
 
 class _CustomCall:
+    """It stays on the tape, so it holds no array: the rule alone decides what is kept."""
+
     def __init__(
         self, name: str, fwd: Function, bwd: Function, static: dict[int, Any], inputs: Numbers
     ) -> None:
         self.name, self.fwd, self.bwd, self.static = name, fwd, bwd, static
-        self.inputs = inputs
-        self.traced = [is_differentiated(x) for x in inputs.arrays]
+        # A plain number reaches the rule as it was given, so that it can count or index.
+        leaves = inputs.select(inputs.leaves)
+        self.numbers = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, NUMBERS)}
+        self.inputs = inputs.emptied()
 
     def run(self, primals: Arrays) -> tuple[Arrays, Pullback]:
-        # A plain number reaches the rule as it was given, so that it can count or index.
-        givens = zip(primals, self.inputs.select(self.inputs.leaves), self.traced, strict=True)
-        leaves = [
-            lend(x) if traced or isinstance(leaf, Array) or is_native(leaf) else leaf
-            for x, leaf, traced in givens
-        ]
+        leaves = [self.numbers[i] if i in self.numbers else lend(x) for i, x in enumerate(primals)]
         args = list(self.inputs.rebuild(leaves))
         for number, value in self.static.items():
             args.insert(number, value)
         pair = self.fwd(*args)
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise TypeError(f"the forward rule of {self.name} must return (output, residuals)")
-        outputs = self.outputs = Numbers(pair[0])
-        likes = [x._hollow() for x in outputs.arrays]
+        outputs = Numbers(pair[0])
+        arrays, self.outputs = outputs.arrays, outputs.emptied()
         residuals = tree_map(_kept, pair[1])
 
         def pullback(cotangents: Derivatives) -> Derivatives:
-            pairs = zip(cotangents, likes, strict=True)
+            pairs = zip(cotangents, outputs.arrays, strict=True)
             seeds = [lend(filled(0, like) if one is None else one) for one, like in pairs]
             given = tree_map(lambda one: lend(one) if isinstance(one, Array) else one, residuals)
             return self._checked(self.bwd(*self.static.values(), given, outputs.rebuild(seeds)))
 
-        return outputs.arrays, pullback
+        return arrays, pullback
 
     def _checked(self, results: Any) -> Derivatives:
         structure, role = self.inputs.structure, f"result of {self.name}'s backward rule"
