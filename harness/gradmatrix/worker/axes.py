@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
@@ -47,6 +48,19 @@ class Axes:
         eltypes = self.eltypes if "eltype" in fixtures else (None,)
         for (stack, device), eltype in product(places, eltypes):
             yield Cell(name, self.runtime, stack, device, eltype)
+
+    def misspelling(self, case: Case) -> str | None:
+        """A slip would leave a case with no cells. A name unlike ours may be another runtime's."""
+        built_in = [device for devices in stacks.BUILT_IN.values() for device in devices]
+        for axis, names, known in [
+            ("stack", case.stacks, [*self.stacks, *stacks.BUILT_IN]),
+            ("device", case.devices, [*self.devices, *built_in]),
+        ]:
+            for name in set(names or ()) - {*known}:
+                near = get_close_matches(name.lower().replace("gpu", "cuda"), known, 1, 0.75)
+                if near and name not in stacks.names():
+                    return f"no {axis} is named {name!r}; did you mean {near[0]!r}?"
+        return None
 
     def why_unavailable(self, device: str) -> str | None:
         """Why none of the stacks can use a device."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -49,7 +50,7 @@ def asked_axes(item: pytest.Item) -> list[str]:
 def items_of(module: pytest.Module, case: Case, run: Callable[..., None]) -> Iterator[pytest.Item]:
     """pytest's items for a test that has the case's name, marks and fixtures, and calls `run`."""
 
-    def test(**fixtures: Any) -> None:
+    def call(**fixtures: Any) -> None:
         __tracebackhide__ = True
         run(case.bind(**{name: fixtures[name] for name in case.fixtures}), fixtures["request"])
 
@@ -58,6 +59,8 @@ def items_of(module: pytest.Module, case: Case, run: Callable[..., None]) -> Ite
     # A decorator above `gm.case` leaves the marks on its wrapper.
     bound = vars(module.obj).get(getattr(case.function, "__name__", ""))
     function = bound if case_in(bound) is case else case.function
+    # A `skipif` written as text is evaluated in the function's globals.
+    test = FunctionType(call.__code__, vars(module.obj), closure=call.__closure__)
     vars(test).update(
         __signature__=inspect.Signature(parameters),
         gradmatrix_case=case,

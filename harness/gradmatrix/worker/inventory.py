@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest.config import ConftestImportFailure
@@ -18,6 +18,9 @@ from gradmatrix.worker.plugin import cells_of
 from gradmatrix.worker.protocol import Job
 from gradmatrix.worker.sites import error_finding, placed, portable_path
 
+if TYPE_CHECKING:
+    from gradmatrix.cases import Case
+
 
 class Inventory:
     """A pytest plugin. `casualties` are the results of files whose import killed a worker."""
@@ -25,7 +28,7 @@ class Inventory:
     def __init__(self, job: Job, casualties: Mapping[str, Any], send: Callable[..., None]) -> None:
         self.job, self.send = job, send
         self.items: dict[str, pytest.Item] = {}
-        self.clash: str | None = None
+        self.mistake: str | None = None
         self.cut_short = False  # a conftest ended the collection, which can start again without it
         self._named: dict[str, pytest.Item] = {}  # before any is deselected
         self._files = {data["case"]: result_from_json(data) for data in casualties.values()}
@@ -106,11 +109,12 @@ class Inventory:
         first = self._named.setdefault(name_of(item), item)
         one, other = case_of_item(first), case_of_item(item)
         if one and other and one is not other:
-            places = [f"{self._name(Path(case.file or ''))}:{case.line}" for case in (one, other)]
-            self.clash = (
-                f"two cases are named {name_of(item)!r}, at {places[0]} and {places[1]}; "
-                "rename one, or give it name=..."
+            self.mistake = (
+                f"two cases are named {name_of(item)!r}, at {self._place(one)} and "
+                f"{self._place(other)}; rename one, or give it name=..."
             )
+        elif one and (slip := self.axes().misspelling(one)):
+            self.mistake = f"{self._place(one)}: {slip}"
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.items = {name_of(item): item for item in session.items}
@@ -135,6 +139,9 @@ class Inventory:
     def _record(self, path: Path, result: Result) -> None:
         name = self._name(path)
         self._files[name] = replace(result, cell=Cell(name, self.job.runtime), file=name)
+
+    def _place(self, case: Case) -> str:
+        return f"{self._name(Path(case.file or ''))}:{case.line}"
 
     def _name(self, path: Path) -> str:
         return portable_path(str(path), self.job.root)

@@ -35,13 +35,17 @@ class Outcome:
                 self.errors += [finding for finding in verdict.findings if finding.failing]
             elif error is None:  # a strict xfail that passed
                 self.errors.append(Finding("error", report.longreprtext))
-            else:
-                self.errors.append(error_finding(error))
+            elif (finding := error_finding(error)).file:
+                self.errors.append(finding)
+            else:  # pytest's own, such as a missing fixture, which its report words better
+                self.errors.append(replace(finding, message=report.longreprtext[:2000]))
             self.traceback += report.longreprtext
         elif report.skipped and hasattr(report, "wasxfail"):
             self.obstacle = Obstacle("known", report.wasxfail.removeprefix("reason: ") or "xfail")
         elif report.skipped:
             self.obstacle = self.obstacle or Obstacle("skipped", skip_reason(report))
+        elif report.passed and report.when == "call":
+            self.obstacle = None  # only a subtest was skipped
 
     def result(self) -> Result:
         result = self._judged()

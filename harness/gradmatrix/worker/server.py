@@ -107,8 +107,8 @@ class Server:
         self.served = True
         self.imported = [name for name in stacks.BUILT_IN if name in sys.modules]
         self.test_files = self.inventory.test_files()
-        if self.inventory.clash:
-            self.channel.send("refused", self.inventory.clash)
+        if self.inventory.mistake:
+            self.channel.send("refused", self.inventory.mistake)
             return
         self.channel.send("ready")
         for word, data in self.channel:

@@ -46,7 +46,7 @@ CASES = {
             return 2 * x
 
         @gm.case(gm.array(3), stacks=["numpy"], eltypes=["float64"], vjp=lambda g, x: 3 * g)
-        @pytest.mark.xfail(reason="not mended yet")
+        @pytest.mark.xfail("gm.case", reason="not mended yet")
         def excused(x):
             return 2 * x
     """,
@@ -86,6 +86,16 @@ def test_two_cases_with_one_name_are_refused(tmp_path, second):
 
     with pytest.raises(UsageProblem, match=f"'twin', at cases/a.py:2 and {second}:"):
         run(tmp_path, files)
+
+
+@pytest.mark.parametrize(
+    ("option", "meant"), [("stacks=['PyTorch']", "torch"), ("devices=['gpu']", "cuda")]
+)
+def test_a_misspelt_stack_or_device_is_refused(tmp_path, option, meant):
+    text = f"import gradmatrix as gm\n@gm.case(1, {option})\ndef f(xp, x): pass\n"
+
+    with pytest.raises(UsageProblem, match=f"cases/a.py:2: .* did you mean '{meant}'"):
+        run(tmp_path, {"cases/a.py": text})
 
 
 def test_a_stack_that_is_absent_is_unavailable_and_one_that_is_broken_fails(tmp_path):
@@ -206,3 +216,14 @@ def test_the_jit_variant_is_skipped_only_where_jit_is_absent_or_cannot_record(tm
     assert [one.status for one in results] == ["pass", "skipped"] * 2 + ["fail"] * 2
     assert kinds(results[0]) == ["host-transfer"]
     assert results[3].reason == "autograd has no jit"
+
+
+def test_cpu_nvrtc_counts_its_kernels_and_is_no_gpu(tmp_path):
+    source = "import gradmatrix as gm\n@gm.case(gm.array(3), order=0)\ndef f(xp, x): return -x"
+    options = {"stacks": ("dualcast",), "devices": ("cpu", "cpu-nvrtc")}
+    plain, checked = run(tmp_path, {"cases/a.py": source}, **options)
+    if checked.status == "unavailable":
+        pytest.skip(checked.reason)
+
+    assert (plain.kernels_compiled, plain.devices_used) == (None, ("cpu",))
+    assert (checked.kernels_compiled, checked.devices_used) == (1, ("cpu-nvrtc",))
