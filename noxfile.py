@@ -80,6 +80,7 @@ def nightly(session: nox.Session) -> None:
     try:
         run(session, "run", "--recreate", f"--runtime={runtimes}")
     except nox.command.CommandFailed:
+        session.posargs.clear()  # they were meant for `run`
         for cell in broken_by_an_upgrade(Path("reports/results.json"))[:MAX_BISECTIONS]:
             ends = [f"--from={cell['runtime'].replace('new', 'old')}", f"--to={cell['runtime']}"]
             axes = [
@@ -112,3 +113,10 @@ def benchmark(session: nox.Session) -> None:
         session.error(f"after `--`, name one of {', '.join(names)}")
     name, *arguments = session.posargs
     session.run(sys.executable, f"benchmarks/{name}.py", *arguments, external=True)
+
+
+@nox.session(default=False, venv_backend="none")
+def bench(session: nox.Session) -> None:
+    """Time dualcast on the GPU against this environment's CuPy, JAX and PyTorch."""
+    session.posargs.insert(0, "gpu_speed")
+    benchmark(session)
