@@ -90,7 +90,11 @@ class Reshape(Linear):
         return Spec(self.shape, x.dtype)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return natives[0].reshape(self.shape)
+        (x,), result = natives, natives[0].reshape(self.shape)
+        memory = None if x.flags.c_contiguous else device.memory_of(x)
+        if memory and device.memory_of(result) != memory:  # CuPy copies into device memory
+            return copy_native(device, result, result.dtype, memory)
+        return result
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return bind(Reshape(inputs[0].shape), cotangent)

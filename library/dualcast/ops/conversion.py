@@ -14,7 +14,7 @@ from dualcast.core.trees import tree_map
 from dualcast.devices import get_device
 from dualcast.ops.eltypes import converted, copied, result_type
 from dualcast.ops.joining import stack
-from dualcast.ops.operands import operand
+from dualcast.ops.operands import Structured, operand
 from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
 from dualcast.scalar.operand import NUMBERS
@@ -41,7 +41,9 @@ def asarray(
     if isinstance(obj, (list, tuple, range, *NUMBERS)):
         if copy is False:
             raise ValueError(_NEEDS_COPY)
-        return _from_python(obj, dtype, device, memory)
+        return from_python(obj, dtype, device, memory)
+    if isinstance(obj, Structured):
+        obj = obj.to_dense()
     if not isinstance(obj, Array):
         if not hasattr(obj, "__cuda_array_interface__"):
             return _from_host(np.asanyarray(obj), dtype, resolve_place(device, memory), copy)
@@ -64,7 +66,9 @@ def _from_host(host: Any, dtype: DType | None, place: Place, copy: bool | None) 
         return upload(dtypes.cast(shared._data, dtype), place)
 
 
-def _from_python(obj: Any, dtype: DType | None, device: str | None, memory: str | None) -> Array:
+def from_python(
+    obj: Any, dtype: DType | None, device: str | None = None, memory: str | None = None
+) -> Array:
     if arrays := _arrays_within(obj):
         place = resolve_place(device, memory, common_place(x._place for x in arrays))
         return _stacked(obj, result_type(*_eltypes(obj)) if dtype is None else dtype, place)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dualcast.core.array import Array, Spec
-from dualcast.core.basic import check_writable
+from dualcast.core.basic import check_writable, may_overlap
 from dualcast.core.errors import TracingError
 from dualcast.core.interpreter import bind, bind_all, stager, trace_of, unstaged
 from dualcast.core.primitive import Arrays, Linear, Primitive
@@ -95,9 +95,9 @@ class Put(Primitive):
         return []
 
     def evaluate(self, device: Device, *natives: Any) -> list[Native]:
-        xp, (target, *rest) = device.xp, natives
+        target, *rest = natives
         check_writable(target)
-        values, *indices = (x.copy() if xp.may_share_memory(target, x) else x for x in rest)
+        values, *indices = (x.copy() if may_overlap(target, x) else x for x in rest)
         if values.size:
             target[tuple(indices)] = values
         return []

@@ -153,11 +153,9 @@ def _offset(x: Array) -> Hashable:
     while (trace := trace_of(x)) is not None:
         x = trace.reveal(x, "scalar indexing", loses_gradient=False)
     native = x._data
-    if not is_native(native.base):
-        return 0
-    if isinstance(native, np.ndarray):
-        return native.ctypes.data - native.base.ctypes.data
-    return native.data.ptr - native.base.data.ptr
+    if not isinstance(native, np.ndarray):
+        return native.data.ptr - native.data.mem.ptr
+    return native.ctypes.data - native.base.ctypes.data if is_native(native.base) else 0
 
 
 @register("__getitem__")

@@ -13,7 +13,7 @@ from dualcast.core.methods import register
 from dualcast.ops import conversion, functions, indexing, products, reductions, views
 from dualcast.ops.eltypes import astype
 from dualcast.ops.inspection import namespace
-from dualcast.ops.numpy_calls import call_as_numpy, is_known, store
+from dualcast.ops.numpy_calls import call_as_numpy, is_known, parameters, store
 
 _LIKE_NUMPY = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero
     prod ravel repeat round squeeze std sum swapaxes take trace var"""
@@ -23,10 +23,9 @@ _parts: WeakValueDictionary[int, Array] = WeakValueDictionary()  # what .real an
 
 def _like_numpy(name: str) -> Callable[..., Any]:
     def method(x: Array, /, *args: Any, **options: Any) -> Any:
-        if len(args) < 2 and options.keys() <= {"axis", "keepdims"}:
-            return getattr(namespace(x), name)(x, *args, **options)
-        if name == "clip":  # NumPy's function names the bounds otherwise
-            return functions.clip(x, *args, **options)
+        ours = getattr(namespace(x), name)
+        if len(args) < 2 and options.keys() <= parameters(ours).keys():
+            return ours(x, *args, **options)
         return call_as_numpy(x, getattr(np, name), (x, *args), options)
 
     method.__name__, method.__doc__ = name, f"`dc.{name}` of this array."

@@ -33,6 +33,7 @@ _SYNONYMS = {
 }
 _KEYWORDS = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 _HINTS = {"kind", "stable", "optimize", "assume_unique", "overwrite_input"}  # never change results
+_UNSET = inspect.signature(np.sum).parameters["keepdims"].default
 _SCANS = {np.add: scans.cumsum, np.multiply: scans.cumprod}
 _NUMPY_ONLY: dict[Any, Callable[..., Any]] = {
     np.shape: lambda x, /: x.shape,
@@ -119,13 +120,13 @@ def _signature(function: Any) -> inspect.Signature | None:
 
 
 @cache
-def _parameters(ours: Any) -> Mapping[str, inspect.Parameter]:
+def parameters(ours: Any) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(ours).parameters
 
 
 def _by_name(theirs: Any, ours: Any, args: Any, options: Options) -> tuple[list[Any], Options]:
     """A call of NumPy's function as a call of ours: operands by position, the rest by name."""
-    signature, own = _signature(theirs), _parameters(ours)
+    signature, own = _signature(theirs), parameters(ours)
     defaults: Options = {"out": None, "dtype": None}
     if signature is not None:
         defaults = {name: one.default for name, one in signature.parameters.items()}
@@ -138,7 +139,7 @@ def _by_name(theirs: Any, ours: Any, args: Any, options: Options) -> tuple[list[
     return list(args), {
         _KEYWORDS.get(name, name): value
         for name, value in options.items()
-        if _KEYWORDS.get(name, name) in own
+        if (_KEYWORDS.get(name, name) in own and value is not _UNSET)
         or not (name in _HINTS or _is_default(value, defaults.get(name, ...)))
     }
 
@@ -158,7 +159,7 @@ def call_as_numpy(x: Array, function: Any, args: Any, options: Options) -> Any:
     ours = _ours(x, function, function.__module__)
     args, options = _by_name(function, ours, args, options)
     target = options.pop("out", None)
-    if unknown := options.keys() - _parameters(ours).keys():
+    if unknown := options.keys() - parameters(ours).keys():
         raise _lacking(f"the option {min(unknown)} of {function.__module__}.{function.__name__}")
     result = ours(*args, **options)
     return result if target is None else store(target, result)

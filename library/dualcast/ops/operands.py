@@ -9,8 +9,15 @@ import numpy as np
 from dualcast.core.array import Array
 from dualcast.core.basic import host_number
 from dualcast.core.place import common_place, default_place
-from dualcast.core.sharing import adopt, is_native, upload
+from dualcast.core.sharing import adopt, is_native
 from dualcast.scalar.operand import NUMBERS
+
+
+class Structured:
+    """A matrix that stores less than all its elements. Most operations take it as dense."""
+
+    def to_dense(self) -> Array:
+        raise NotImplementedError
 
 
 def operands(*values: Any) -> list[Array]:
@@ -28,7 +35,11 @@ def operands(*values: Any) -> list[Array]:
             host = place or default_place()
             value = adopt(value, host if host.device.xp is np else None)
         elif isinstance(value, (list, tuple, range)):
-            value = upload(np.asarray(value), place or default_place())
+            from dualcast.ops.conversion import from_python  # which joins operands
+
+            value = from_python(value, None, *((place.device.name, place.memory) if place else ()))
+        elif isinstance(value, Structured):
+            value = value.to_dense()
         elif not isinstance(value, Array):
             raise TypeError(f"expected an array or a number, not {type(value).__name__}")
         arrays.append(value)

@@ -16,8 +16,8 @@ from dualcast.devices.base import Device, Native, Shape
 from dualcast.ops.axes import broadcast_shapes, folded_shape, one_axis, some_axes
 from dualcast.ops.creation import eye
 from dualcast.ops.eltypes import astype, converted, result_type
-from dualcast.ops.functions import conj, multiply, where
-from dualcast.ops.operands import operand, operands
+from dualcast.ops.functions import add, conj, multiply, subtract, where
+from dualcast.ops.operands import Structured, operand, operands
 from dualcast.ops.pointwise import fused
 from dualcast.ops.reductions import merged_last
 from dualcast.ops.views import expand_dims, matrix_transpose, moveaxis, ravel, reshape, standalone
@@ -40,10 +40,9 @@ class Matmul(Primitive):
         return Spec((*batch, a.shape[-2], b.shape[-1]), a.dtype)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        a, b = natives
-        if device.xp is np and a.dtype == dtypes.float16:  # which BLAS lacks
-            return np.matmul(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
-        return device.xp.matmul(a, b)
+        if device.xp is not np:
+            return device.xp.matmul(*natives)
+        return np.matmul(*map(_for_blas, natives)).astype(natives[0].dtype, copy=False)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (da, db), (a, b) = tangents, inputs
@@ -62,6 +61,12 @@ class Matmul(Primitive):
 
     def remembers(self, inputs: Arrays, wanted: Sequence[bool]) -> Sequence[bool]:
         return wanted[::-1]
+
+
+def _for_blas(x: Native) -> Native:
+    """NumPy would multiply half precision, and most strides, by a slow loop."""
+    is_dense = x.flags.c_contiguous or x.swapaxes(-1, -2).flags.c_contiguous
+    return x.astype(dtypes.widened(x.dtype), "K" if is_dense else "C", copy=False)
 
 
 def adjoint(x: Array) -> Array:
@@ -115,6 +120,8 @@ def matmul(x1: Any, x2: Any, /) -> Any:
         rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         return standalone(reshape(matmul(rows, b), (*a.shape[:-1], b.shape[-1])))
     dtype = result_type(a, b)
+    if a.ndim == b.ndim == 2 and a.shape[0] == b.shape[1] == 1:  # CuPy would round each product
+        return fused(_dot, a, matrix_transpose(b), axes=(1,), keepdims=True, dtype=dtype)
     inside = dtypes.float32 if dtype.name == "bfloat16" else dtype
     return converted(bind(Matmul(), converted(a, inside), converted(b, inside)), dtype)
 
@@ -177,7 +184,7 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Diagonal:
+class Diagonal(Structured):
     """A diagonal matrix that stores only its diagonal, and multiplies with `@` elementwise."""
 
     diagonal: Any
@@ -225,9 +232,22 @@ class Diagonal:
         _check_inner("matmul", x.shape, self.shape, -2)
         return multiply(x, vector)
 
-    def __mul__(self, number: Any) -> Diagonal:
-        if isinstance(number, Diagonal) or operand(number).ndim:
-            raise TypeError("a Diagonal is scaled with * and a number, and multiplies with @")
-        return Diagonal(multiply(self.diagonal, number))
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, Diagonal):
+            return self @ other
+        is_number = not operand(other).ndim
+        return Diagonal(multiply(self.diagonal, other)) if is_number else multiply(self, other)
 
-    __rmul__ = __mul__
+    def __add__(self, other: Any) -> Array:
+        return add(self, other)
+
+    def __sub__(self, other: Any) -> Array:
+        return subtract(self, other)
+
+    def __rsub__(self, other: Any) -> Array:
+        return subtract(other, self)
+
+    def __neg__(self) -> Diagonal:
+        return self * -1
+
+    __rmul__, __radd__ = __mul__, __add__

@@ -65,7 +65,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
         return standalone(basic.reshape(copied(x), as_shape(sizes)))
     result = basic.reshape(x, as_shape(sizes))
     checkable = copy is False and x.size and x._place and trace_of(result) is None
-    if checkable and not x._place.device.xp.may_share_memory(x._data, result._data):  # type: ignore[union-attr]
+    if checkable and not basic.may_overlap(x._data, result._data):
         raise ValueError(f"these strides cannot be reshaped to {sizes} without a copy")
     return result
 

@@ -19,6 +19,13 @@ def sign(x: Any) -> Any:
     return make_complex(x.real / size, x.imag / size)
 
 
+def expm1(x: Any) -> Any:
+    if x.dtype.kind != "c":
+        return np.expm1(x)
+    # NumPy's own gives NaN at infinities, where its exp is right.
+    return np.where(np.abs(x.real) < 1, np.expm1(x), np.exp(x) - x.dtype.type(1))
+
+
 def make_complex(real: Any, imag: Any) -> Any:
     result = np.empty(np.broadcast(real, imag).shape, dtypes.complex_of(real.dtype))
     result.real, result.imag = real, imag
