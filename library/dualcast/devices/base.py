@@ -28,6 +28,21 @@ class KernelError(RuntimeError):
     """A kernel failed as it ran: an assertion, a bad index, a race or a divergent barrier."""
 
 
+def where_in_source(location: ir.Location | None) -> str:
+    return f"{location.file}:{location.line}" if location else "generated code"
+
+
+def which_thread(thread: int, block: int, block_shape: Shape, grid: Shape) -> str:
+    """Names a thread by its flat number and its block's, as a kernel would see them."""
+
+    def spelled(number: int, extent: Shape) -> str:
+        if extent[1:] == (1, 1):
+            return str(number)
+        return str(tuple(int(i) for i in np.unravel_index(number, extent, order="F")))
+
+    return f"thread {spelled(thread, block_shape)} of block {spelled(block, grid)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """A scalar function applied at every point of an index space, as one kernel.
@@ -41,6 +56,11 @@ class Sweep:
     folds: tuple[Fold | None, ...]  # one for each result
     dtypes: tuple[DType, ...]  # what each result, then each accumulator, is stored as
     axes: tuple[int, ...] = ()  # sorted; empty if nothing folds
+
+    def output_shapes(self, shape: Shape) -> list[Shape]:
+        folded = tuple([1 if axis in self.axes else n for axis, n in enumerate(shape)])
+        results = [folded if fold else shape for fold in self.folds]
+        return results + [(buffer.size or 0,) for buffer in self.function.accumulators]
 
 
 class Stage(NamedTuple):

@@ -68,10 +68,19 @@ def test_all_work_goes_to_the_current_stream_and_none_waits(cuda):
     for _ in range(2):
         with cuda.xp.cuda.Stream() as stream:
             calls.clear()
-            native = cuda.upload(np.ones(100_000, np.float32), "host")
+            native = cuda.upload(np.ones(100_000, np.float32), "unified")
             total(cuda, native), total(cuda, native)
         expected = [(name, stream.ptr) for name in ("upload", "memset", "launch", "launch")]
         assert [(call.name, call.stream) for call in calls] == expected
+
+
+@emulated
+def test_the_host_touches_pinned_memory_only_after_queued_work(cuda):
+    from cupy.machine import calls
+
+    calls.clear()
+    cuda.download(cuda.upload(np.ones(3), "host"), dtypes.float64)
+    assert [call.name for call in calls] == ["synchronize", "upload", "synchronize", "download"]
 
 
 @emulated

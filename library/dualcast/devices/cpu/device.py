@@ -59,7 +59,7 @@ class CpuDevice(Device):
         elif compiled.elementwise:
             outputs = [self.empty(shape, dtype, memory) for dtype in sweep.dtypes]
         else:
-            described = zip(_output_shapes(sweep, shape), sweep.dtypes, strict=True)
+            described = zip(sweep.output_shapes(shape), sweep.dtypes, strict=True)
             outputs = [self.empty(extent, dtype, memory) for extent, dtype in described]
         emit("launch", self.name, 0, compiled.name)
         with np.errstate(all="ignore"):
@@ -75,9 +75,3 @@ class CpuDevice(Device):
         emit("launch", self.name, 0, kernel.name)
         with np.errstate(all="ignore"):
             compiled(grid, block, arguments)
-
-
-def _output_shapes(sweep: Sweep, shape: Shape) -> list[Shape]:
-    folded = tuple([1 if axis in sweep.axes else n for axis, n in enumerate(shape)])
-    results = [folded if fold else shape for fold in sweep.folds]
-    return results + [(buffer.size or 0,) for buffer in sweep.function.accumulators]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualcast.devices.base import KernelError, Shape
+from dualcast.devices.base import KernelError, Shape, where_in_source
 from dualcast.devices.cpu.masks import Mask, active, in_range, narrow
 from dualcast.scalar import dtypes, ir
 
@@ -18,10 +18,6 @@ _PRIVATE_BYTES = 1 << 26  # for the local or shared buffers of one chunk
 
 def chunk_size(bytes_per_lane: int) -> int:
     return max(1, min(_CACHED_LANES, _PRIVATE_BYTES // max(1, bytes_per_lane)))
-
-
-def where_in_source(location: ir.Location | None) -> str:
-    return f"{location.file}:{location.line}" if location else "generated code"
 
 
 class Lanes:

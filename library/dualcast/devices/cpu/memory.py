@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from dualcast.devices.cpu.lanes import where_in_source
+from dualcast.devices.base import where_in_source
 from dualcast.devices.cpu.masks import Mask, active, in_range, spread
 from dualcast.devices.cpu.races import Access, Shadow
 from dualcast.scalar import ir

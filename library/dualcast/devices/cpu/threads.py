@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualcast.devices.base import Shape
+from dualcast.devices.base import Shape, which_thread
 from dualcast.devices.cpu.lanes import Lanes, chunk_size
 from dualcast.devices.cpu.masks import Mask
 from dualcast.devices.cpu.memory import Memory, argument_memories, shared_memory
@@ -48,7 +48,7 @@ class Threads(Lanes):
 
     def describe(self, lane: int) -> str:
         block, thread = divmod(self.first + int(lane), self.shape[1])
-        return f"thread {_spelled(thread, self.block)} of block {_spelled(block, self.grid)}"
+        return which_thread(thread, block, self.block, self.grid)
 
     def allocate(self, buffer: ir.Buffer) -> Memory | Any:
         if buffer.space == "shared":
@@ -103,9 +103,3 @@ class Threads(Lanes):
             here = np.broadcast_to(mask, self.shape)
             text = f"divergent {what}: others in its {group} reach this line, and it does not"
             self.require(step, True, here | ~self._by_group(np.logical_or, here, size), text)
-
-
-def _spelled(number: int, extent: Shape) -> str:
-    if extent[1:] == (1, 1):
-        return str(number)
-    return str(tuple(int(i) for i in np.unravel_index(number, extent, order="F")))

@@ -14,7 +14,7 @@ from dualcast.devices.base import Chain, Device, Memory, Native, Shape, Sweep
 from dualcast.devices.cuda.chains import chain_source
 from dualcast.devices.cuda.geometry import spread
 from dualcast.devices.cuda.kernels import kernel_source, thread_limit
-from dualcast.devices.cuda.layout import THREADS, View, arrange, output_shapes
+from dualcast.devices.cuda.layout import THREADS, View, arrange
 from dualcast.devices.cuda.memory import Allocator, storage_of
 from dualcast.devices.cuda.nvrtc import CupyNvrtc
 from dualcast.devices.cuda.rows import arrange_rows, spread_rows, value_dtypes
@@ -72,12 +72,13 @@ class CudaDevice(Device):
 
     def upload(self, host: np.ndarray[Any, Any], memory: Memory) -> Native:
         native = self.empty(host.shape, host.dtype, memory)
-        self._allocator.fill(native, host)
+        self._allocator.fill(native, host, memory)
         return native
 
     def download(self, native: Native, dtype: DType) -> np.ndarray[Any, Any]:
         emit("host-transfer", self.name, native.nbytes)
         with native.device:  # whose current stream has the work that made it
+            self._current_stream().synchronize()  # the CPU itself copies pinned memory
             return native.get().view(dtype)
 
     def memory_of(self, native: Native) -> Memory:
@@ -193,7 +194,7 @@ class CudaDevice(Device):
         layout = arrange(sweep, shape, views, out)
         loaded = self._load(gpu, sweep, layout.form, sweep_source)
         geometry = spread(layout, loaded.resident, bool(sweep.function.accumulators))
-        outputs = () if out else tuple(map(_output, output_shapes(sweep, shape), sweep.dtypes))
+        outputs = () if out else tuple(map(_output, sweep.output_shapes(shape), sweep.dtypes))
         return _Plan(loaded, (*geometry.grid, 1), outputs, sizes_of(sweep, layout, geometry))
 
     def _plan_chain(self, chain: Chain, gpu: int, surveyed: Sequence[Any]) -> _Plan | None:

@@ -75,12 +75,6 @@ class _Array(NamedTuple):
     traffic: int  # what an element weighs in choosing the lane: a scattered store costs double
 
 
-def output_shapes(sweep: Sweep, shape: Shape) -> list[Shape]:
-    folded = tuple(1 if axis in sweep.axes else n for axis, n in enumerate(shape))
-    results = [folded if fold else shape for fold in sweep.folds]
-    return results + [(buffer.size or 0,) for buffer in sweep.function.accumulators]
-
-
 def element_strides(view: View, itemsize: int, rank: int) -> Shape:
     """Once it is broadcast to that rank."""
     own = [0 if n == 1 else s // itemsize for n, s in zip(view.shape, view.strides, strict=True)]
@@ -145,7 +139,7 @@ def _describe(
         array(view, param.dtype.itemsize, 1) if view and isinstance(param, ir.Var) else None
         for param, view in zip(sweep.function.params, views, strict=True)
     ]
-    results = zip(sweep.folds, sweep.dtypes, output_shapes(sweep, shape), strict=False)
+    results = zip(sweep.folds, sweep.dtypes, sweep.output_shapes(shape), strict=False)
     for fold, dtype, extent in results:
         strides = tuple(math.prod(extent[d + 1 :]) * dtype.itemsize for d in range(len(extent)))
         traffic = 0 if fold and folds else 2

@@ -1,8 +1,7 @@
 """The three kinds of memory, each held in a `cupy.ndarray`.
 
 Every kind comes from a CuPy pool, which hands a freed block out again only on the stream that it
-was made for. The host never writes to one directly, so whatever fills it anew is queued behind
-the work that still reads it.
+was made for. Whatever fills it anew is queued behind the work that still reads it, or waits for it.
 """
 
 from __future__ import annotations
@@ -53,14 +52,17 @@ class Allocator:
                 f"bytes for an array of shape {shape}. CuPy says: {error}"
             ) from None
 
-    def fill(self, native: Native, host: np.ndarray[Any, Any]) -> None:
+    def fill(self, native: Native, host: np.ndarray[Any, Any], memory: Memory) -> None:
         """Returns once the caller is free to change `host`."""
         if not host.size:
             return
+        stream = self._cupy.cuda.get_current_stream()
+        if memory == "host":  # the CPU makes this copy, and queued work may still read the block
+            stream.synchronize()
         native.set(host.view(native.dtype))
         # The driver stages a copy from pageable memory at once, but reads other kinds later.
         if self._runtime.pointerGetAttributes(host.ctypes.data).type in self._kinds:
-            self._cupy.cuda.get_current_stream().synchronize()
+            stream.synchronize()
 
     def kind_of(self, native: Native) -> Memory:
         address = native.data.mem.ptr

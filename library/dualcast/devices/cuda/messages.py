@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualcast.devices.base import KernelError, Shape
+from dualcast.devices.base import KernelError, Shape, where_in_source, which_thread
 from dualcast.scalar import ir
 
 LOG_BYTES = 1 << 22
@@ -41,10 +41,7 @@ class Log:
             warnings.warn(lost, RuntimeWarning, stacklevel=2)
         if failed:
             site, thread, number, text = self._message(0)
-            place = (
-                f"{site.location.file}:{site.location.line}" if site.location else "generated code"
-            )
-            who = f"thread {_spelled(thread, block)} of block {_spelled(number, grid)}"
+            place, who = where_in_source(site.location), which_thread(thread, number, block, grid)
             raise KernelError(f"{place}: in {name}, {who}: {text}")
 
     def _message(self, slot: int) -> tuple[ir.Step, int, int, str]:
@@ -56,9 +53,3 @@ class Log:
             for i, atom in enumerate(site.args[site.op == "assert" :], 1)
         ]
         return site, thread, block, site.text.format(*map(str, values))
-
-
-def _spelled(number: int, extent: Shape) -> str:
-    if extent[1:] == (1, 1):
-        return str(number)
-    return str(tuple(int(i) for i in np.unravel_index(number, extent, order="F")))

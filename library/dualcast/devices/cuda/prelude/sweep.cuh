@@ -34,7 +34,8 @@ template <int N, class T, class Index> DC_INLINE Pack<T, N> gather(const T* from
   return pack;
 }
 
-template <int N, class T, class Index> DC_INLINE void scatter(T* to, Index stride, Pack<T, N> pack) {
+template <int N, class T, class Index>
+DC_INLINE void scatter(T* to, Index stride, Pack<T, N> pack) {
 #pragma unroll
   for (int i = 0; i < N; i++) to[i * stride] = pack[i];
 }
@@ -208,7 +209,8 @@ template <class T> struct Tally {
 
   // A warp that agrees on the element sends one sum, rather than 32 updates that would queue.
   DC_INLINE void take(int64 i, T x) const {
-    if (__activemask() == WHOLE_WARP && __all_sync(WHOLE_WARP, i == __shfl_sync(WHOLE_WARP, i, 0))) {
+    const bool together = __activemask() == WHOLE_WARP;
+    if (together && __all_sync(WHOLE_WARP, i == __shfl_sync(WHOLE_WARP, i, 0))) {
 #pragma unroll
       for (int bit = 1; bit < 32; bit *= 2) {
         x = add(x, by_words(x, [=](uint32 w) { return __shfl_xor_sync(WHOLE_WARP, w, bit); }));

@@ -35,9 +35,9 @@ template <class T> DC_INLINE T read_lane(T x, int source) {
 }
 
 template <class T> DC_INLINE T shuffle(T x, int source) { return read_lane(x, source & 31); }
-template <class T> DC_INLINE T shuffle_up(T x, int by) { return read_lane(x, lane() - (by & 31)); }
-template <class T> DC_INLINE T shuffle_down(T x, int by) { return read_lane(x, lane() + (by & 31)); }
-template <class T> DC_INLINE T shuffle_xor(T x, int by) { return read_lane(x, lane() ^ (by & 31)); }
+template <class T> DC_INLINE T shuffle_up(T x, int n) { return read_lane(x, lane() - (n & 31)); }
+template <class T> DC_INLINE T shuffle_down(T x, int n) { return read_lane(x, lane() + (n & 31)); }
+template <class T> DC_INLINE T shuffle_xor(T x, int n) { return read_lane(x, lane() ^ (n & 31)); }
 DC_INLINE bool vote_all(bool vote) { return __all_sync(warp_mask(), vote); }
 DC_INLINE bool vote_any(bool vote) { return __any_sync(warp_mask(), vote); }
 DC_INLINE uint32 vote_ballot(bool vote) { return __ballot_sync(warp_mask(), vote); }
@@ -94,8 +94,11 @@ template <class T> DC_INLINE Complex<T> atomic_add(Complex<T>* element, Complex<
 }
 
 template <class T> DC_INLINE T atomic_exchange(T* element, T value) {
-  if constexpr (sizeof(T) < 4) return atomic_update(element, [=](T) { return value; });
-  else return bit_cast<T>(atomicExch(reinterpret_cast<Word<T>*>(element), bit_cast<Word<T>>(value)));
+  if constexpr (sizeof(T) < 4) {
+    return atomic_update(element, [=](T) { return value; });
+  } else {
+    return bit_cast<T>(atomicExch(reinterpret_cast<Word<T>*>(element), bit_cast<Word<T>>(value)));
+  }
 }
 
 template <class T> DC_INLINE T atomic_cas(T* element, T expected, T value) {
