@@ -8,29 +8,31 @@ from typing import Any
 from dualcast.core.array import Array
 from dualcast.ops import reductions
 from dualcast.ops.axes import sorted_axes
-from dualcast.ops.eltypes import astype, converted, floating, widened
+from dualcast.ops.eltypes import astype, converted, floating, result_type, widened
 from dualcast.ops.functions import exp, isfinite, log, where
 from dualcast.ops.operands import operand
 from dualcast.ops.pointwise import elementwise, fused
 from dualcast.ops.views import squeeze, standalone
 from dualcast.scalar import dtypes
-from dualcast.scalar.operand import op
+from dualcast.scalar.operand import Operand, op
 from dualcast.transforms import stop_gradient
 
 
 def wide(symbol: Any) -> Any:
     """For a formula: the value in single precision at least, so that it is rounded only once."""
-    return astype(symbol, dtypes.widened(floating(symbol.dtype)))
+    return astype(symbol, dtypes.widened(floating(result_type(symbol))))
 
 
-def _pointwise(formula: Any, x: Any, *settings: float) -> Array:
+def _pointwise(formula: Any, x: Any, *settings: float) -> Any:
+    if isinstance(x, Operand):  # in device code, or on a dual
+        return astype(formula(x, *settings), floating(result_type(x)))
     x = operand(x)
     return fused(formula, x, *settings, dtype=floating(x.dtype))
 
 
 def relu(x: Any, /) -> Array:
     """max(x, 0), with a slope of 0 at 0."""
-    return fused(_relu, x)
+    return _pointwise(_relu, x)
 
 
 def _relu(x: Any) -> Any:

@@ -73,3 +73,11 @@ def test_dropout_keeps_the_mean_and_draws_afresh_under_jit():
     assert set(first) == {0, 1.25}
     assert abs(first.mean() - 1) < 0.02
     assert (first != second).any()
+
+
+@pytest.mark.parametrize("activation", [nn.relu, nn.elu, nn.gelu, nn.silu, nn.softplus])
+def test_activations_work_in_device_code_and_on_duals(activation):
+    x = np.array([-0.5, 1.5])
+    slopes = dc.grad(lambda x: dc.sum(activation(x)))(x)
+    assert_close(dc.grad(lambda x: dc.sum(dc.broadcast(lambda x: activation(x), x)))(x), slopes)
+    assert_close([activation(dc.Dual(value, 1.0)).partials[0] for value in x], slopes)
