@@ -23,9 +23,10 @@ from gradmatrix.worker.oracle import Verdict, check_gradient
 
 ELTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64)
 MOST_ELEMENTS = 2000
-# Their gradients are not those of their values, and PyTorch's own test leaves them out too.
+# Their gradients are not those of their values, and PyTorch's own gradient test does not pass them.
 LEFT_OUT = {
     "as_strided.partial_views",  # it reads memory outside its input
+    "as_strided_scatter",  # PyTorch expects its own test of it to fail
     *(f"nn.functional.max_unpool{rank}d" for rank in (1, 2, 3)),  # the indices repeat
     *("normal", "normal.number_mean"),  # the gradient is defined as 0
 }

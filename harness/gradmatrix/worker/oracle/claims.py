@@ -9,7 +9,7 @@ import numpy as np
 
 from gradmatrix.worker.oracle.differences import SAFETY, Probe, Surface, norm, reach, unit
 from gradmatrix.worker.oracle.layout import signed
-from gradmatrix.worker.oracle.precision import Precision, largest
+from gradmatrix.worker.oracle.precision import SINGLE, Precision, largest, typical
 
 Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]
 STEP = 2.0**-14
@@ -45,6 +45,21 @@ class Claims:
 
     def reweighted(self, weights: np.ndarray) -> Claims:
         return type(self)(self.derivative, self.surface, weights, self.tangent, self.precision)
+
+    def passes_through_single(self) -> bool:
+        """Whether a double run casts down inside. It is then linear to single precision only."""
+        if self.surface.eps >= SINGLE.eps:
+            return False
+        error = typical(self.derivative(self.surface.x, 1.1 * self.weights) / 1.1 - self.values)
+        return 2.0**-30 * typical(self.values) < error < 2.0**-16 * typical(self.values)
+
+    def in_single(self) -> Claims:
+        surface = Surface(self.surface.function, self.surface.x, SINGLE.eps)
+        precision = self.precision._replace(
+            tolerance=max(self.precision.tolerance, SINGLE.tolerance),
+            declared=max(self.precision.declared, 32 * SINGLE.eps),
+        )
+        return type(self)(self.derivative, surface, self.weights, self.tangent, precision)
 
     def unconfirmed(self, group: np.ndarray) -> np.ndarray:
         return group[~(self.bounds[group] <= self.allowance[group])]
@@ -83,6 +98,10 @@ class _Residual(NamedTuple):
     @property
     def size(self) -> float:
         return abs(self.miss) + abs(self.gap)
+
+    @property
+    def disagrees(self) -> bool:
+        return self.size > SAFETY * (self.error + self.rounding)
 
 
 class Reverse(Claims):
@@ -126,11 +145,12 @@ class Reverse(Claims):
         for direction, step in ((wide, STEP), (fine, STEP), (wide, 2.0**-7), (fine, 2.0**-24)):
             found, scale = self._residual(group, direction, step, not tried), np.abs(direction)
             tried.append(found)
-            self._tighten(group, (found.size + found.rounding) / scale, found.error / scale)
+            miss = self._robust_miss(group, direction, step, found)
+            self._tighten(group, miss / scale, found.error / scale)
             left = self.unconfirmed(group)
             if len(left) <= 0.9 * len(group):
                 return left
-            if found.size > SAFETY * (found.error + found.rounding):
+            if found.disagrees:
                 alarm = max(alarm, found.size / scale.max())
                 if self._lead is None and abs(found.miss) > 100 * (found.error + found.rounding):
                     self._lead = direction, step, found
@@ -139,6 +159,18 @@ class Reverse(Claims):
             if self._lead and len(tried) > 1:
                 return group
         return group[:0] if not alarm and self._is_noise(group, tried) else group
+
+    def _robust_miss(
+        self, group: np.ndarray, direction: np.ndarray, step: float, found: _Residual
+    ) -> float:
+        """A real miss that is small enough to allow may be errors that happened to cancel."""
+        allowed = (self.allowance[group] * np.abs(direction)).max() / 2
+        size = found.size
+        for _ in range(3):
+            if found.disagrees and allowed / 1e4 < size <= allowed:
+                turned = direction * signed(self.rng, len(group))
+                size = max(size, self._residual(group, turned, step).size)
+        return size + found.rounding
 
     def _is_noise(self, group: np.ndarray, tried: list[_Residual]) -> bool:
         """Whether the probes, which all agree with the claims, are as good as any could be."""

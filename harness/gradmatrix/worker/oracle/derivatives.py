@@ -39,6 +39,19 @@ class Confirmed(NamedTuple):
 
 def verify(claims: Claims) -> Confirmed:
     """Raises `Wrong` unless the derivative is right at the point and, if in doubt, close by."""
+    try:
+        confirmed = _verify_around(claims)
+    except Wrong:
+        if not claims.passes_through_single():
+            raise
+    else:
+        is_sharp = not confirmed.doubt and (confirmed.sensitivity or 0) < _JUMP
+        if (is_sharp and confirmed.kink is None) or not claims.passes_through_single():
+            return confirmed
+    return _verify_around(claims.in_single())
+
+
+def _verify_around(claims: Claims) -> Confirmed:
     here = _Inquiry(claims).run()
     if here.kink is None and here.doubt is None:
         return here

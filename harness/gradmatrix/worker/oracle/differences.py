@@ -70,10 +70,12 @@ class Surface:
         near = step / _RATIO
         a, b, c, d = (self.change(self.x + t * direction) for t in (step, -step, near, -near))
         wide, close = (a - b) / (2 * step), (c - d) / (2 * near)
+        bend = (c + d) / near  # shrinks with the step where the function is smooth
+        gap = (bend * _RATIO - (a + b) / step) / (_RATIO - 1)
         return Probe(
             slope=close + (close - wide) / (_RATIO**2 - 1),
             error=close - wide,
-            gap=((c + d) * (_RATIO / near) - (a + b) / step) / (_RATIO - 1),
+            gap=np.where(np.abs(gap) < 0.02 * np.abs(bend), 0.0, gap),
             rounding=(np.abs(self.y) + np.abs(c)) * (self.eps / near),
             changed=(a != 0) | (b != 0),
         )

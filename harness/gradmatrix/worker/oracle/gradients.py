@@ -117,7 +117,7 @@ class Check:
         try:
             confirmed = verify(claims)
         except Wrong as found:
-            is_near = found.claims.surface is not claims.surface
+            is_near = found.claims.surface.x is not claims.surface.x
             finding = explain.wrong(self.name, found, self.results, self.weighted.ones(), is_near)
             raise Failed(finding) from None
         if confirmed.kink is not None and not confirmed.doubt:

@@ -69,7 +69,7 @@ class Comparison:
         if not (within & np.isfinite(self.miss)).all():
             self.rng = np.random.default_rng(2)
             self._explain(np.flatnonzero(~self._needs_no_reason(within, exact)), may_overflow)
-        found = sensitivity(np.fmax(self.allowance, self.miss), self.want)
+        found = sensitivity(2 * np.fmax(self.allowance, self.miss), self.want)
         return Agreement(found, largest(self.miss), self.doubt)
 
     def _needs_no_reason(self, within: np.ndarray, exact: np.ndarray | None) -> np.ndarray:
@@ -168,7 +168,8 @@ class Comparison:
             cleared = self.miss[left] <= allowed
             self.allowance[left[cleared]] = allowed[cleared]
             left = left[~cleared]
-            hopeful = (self.miss[left] < 30 * self.noise[left]) | self.is_zero[left]
+            hopeful = (self.miss[left] < 30 * self.noise[left]) | ~self.persists[left]
+            hopeful |= self.is_zero[left]
             if not len(left) or (count >= 4 and not hopeful.any()):
                 break
         return left
@@ -215,14 +216,13 @@ class Comparison:
         gots, wants = (np.array([pair[side][left] for pair in pairs]) for side in (0, 1))
         errors, sizes = np.abs(gots - wants), np.abs(wants)
 
-        # A saturated rule subtracts numbers of the size that it has near the origin.
-        inner = np.nan_to_num(sizes[: len(inward)])
+        # A saturated rule subtracts numbers of the size that the result has nearer the origin.
+        inner = np.nan_to_num(np.abs([want for _, want in pairs[: len(inward)]]))
         is_bounded = inner[-1] <= 1.5 * inner[max(-2, -len(inner))]
-        lost = np.where(is_bounded, 4 * eps * inner.max(axis=0), 0.0)
+        lost = np.full(len(left), 2 * eps * max(largest(inner[:, is_bounded]), largest(self.want)))
         is_stuck = self._is_stuck(left)
-        lost = np.maximum(lost, 2 * eps * largest(self.want))
         is_clean = self.persists[left] & (miss > 100 * self.noise[left])  # a factor or an offset
-        lost[is_clean & ~is_stuck] = 0
+        lost[is_clean & ~is_stuck & (miss < np.abs(self.want[left]) / 2)] = 0
         # What a stuck result lacks was absorbed, if it comes back in coarse steps elsewhere.
         is_coarse = (errors > self.precision.tolerance * sizes) & (errors < 0.5 * sizes)
         absorbed = np.where(is_coarse & is_stuck, errors, 0.0).max(axis=0)

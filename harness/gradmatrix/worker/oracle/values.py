@@ -27,7 +27,7 @@ def check_steady(trial: Trial, calls: int) -> None:
         if double is None or double is subject or _varies(double, 4, 2.0**-20):
             raise Undecided(
                 "the function is random: two calls with the same inputs differ by more than "
-                "rounding. Seed it inside the case, or pass the random numbers in"
+                "rounding. Pass the random numbers in as an input"
             )
 
 
