@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -121,6 +122,26 @@ def test_a_torch_function_may_overwrite_its_input():
 
     assert plain(stack, stack.vjp(lambda x: [x.mul_(2)], [x])[1]([x])) == [[6]]
     assert plain(stack, [x]) == [[3]]
+
+
+@pytest.mark.peers
+def test_torch_compiles_every_cell_and_admits_that_it_has_no_forward_mode(monkeypatch):
+    torch = pytest.importorskip("torch")
+    stack, graphs = stacks.load("torch"), []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    for rank in range(1, 11):
+        x = torch.ones((1,) * rank)
+        compiled = stack.jit(lambda x: [x.sin()])
+        compiled(x)
+
+    assert len(graphs) == 10
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        stack.jvp(compiled, [x], [x])
 
 
 def test_public_names_resolve_and_cost_nothing_until_used():

@@ -47,6 +47,7 @@ class Torch(Stack):
         r"(not|n't|not yet) (support|implemented for|supported for) .*complex",
         r"Low precision dtypes not supported",
         r"Unsupported dtype",
+        r"does not currently support double backward",
         r"[Ee]xpected .* (to have|have) (the )?same dtype",
         r"expected scalar type \w+ but found",
     )
@@ -122,7 +123,15 @@ class Torch(Stack):
         return outputs, _or_zeros([pair.tangent for pair in pairs], outputs)
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return torch.compile(function)
+        torch.compiler.reset()  # or after a few cells it would stop compiling, and run eagerly
+        compiled = torch.compile(function)
+
+        def call(*arguments: Any) -> Any:
+            if forward_ad._current_level >= 0:  # it would drop the tangents without a word
+                raise NotImplementedError("torch.compile has no forward mode")
+            return compiled(*arguments)
+
+        return call
 
     def take_apart(self, function: object) -> Module | None:
         if not isinstance(function, torch.nn.Module):
