@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from gradmatrix.config import Downstream, Matrix, RuntimeSpec, UsageError
 from gradmatrix.regression.projects import is_project, own_projects
@@ -24,15 +25,16 @@ def with_downstream(matrix: Matrix, selected: Collection[str] = ()) -> Matrix:
         name = _runtime_name(entry)
         if name in matrix.runtimes:
             raise UsageError(f"{matrix.path}: downstream: {name} is taken; give it another `name`")
-        spec = RuntimeSpec(default=entry.default)
+        settings: dict[str, Any] = {}
         try:
             if name in selected or (entry.default and not selected):
-                spec = _spec(matrix, entry, _folder(matrix, entry, name), ours)
+                settings = _settings(matrix, entry, _folder(matrix, entry, name), ours)
         except UsageError as error:
             raise UsageError(f"{matrix.path}: downstream: {name}: {error}") from None
         except BuildError as error:
-            spec = spec.model_copy(update={"error": str(error)})
-        matrix = matrix.with_runtime(name, spec)
+            settings = {"error": str(error)}
+        blank = RuntimeSpec.model_validate({"default": entry.default})
+        matrix = matrix.with_runtime(name, blank, **settings)
     return matrix
 
 
@@ -41,7 +43,7 @@ def _runtime_name(entry: Downstream) -> str:
     return entry.name or "downstream-" + re.sub(r"[^\w.+-]+", "-", last.removesuffix(".git"))
 
 
-def _spec(matrix: Matrix, entry: Downstream, folder: Path, ours: list[Path]) -> RuntimeSpec:
+def _settings(matrix: Matrix, entry: Downstream, folder: Path, ours: list[Path]) -> dict[str, Any]:
     if not ours:
         mend = "put a pyproject.toml beside the matrix file, or its path in a runtime's `packages`"
         raise UsageError(f"there is no project of ours to lay over it; {mend}")
@@ -49,20 +51,17 @@ def _spec(matrix: Matrix, entry: Downstream, folder: Path, ours: list[Path]) -> 
         raise UsageError(f"tests: {missing[0]} is not in that project; give its path from there")
     laid_over = tuple(str(project) for project in ours)
     indexes = [entry.index, *(spec.index for spec in matrix.runtimes.values())]
-    return RuntimeSpec().model_copy(
-        update={
-            "python": entry.python,
-            "packages": (*_requirements(entry, folder), *entry.packages, *laid_over),
-            "overrides": laid_over,
-            "lock": entry.lock and str(folder / entry.lock),
-            "index": next(filter(None, indexes), None),
-            "env": entry.env,
-            "folder": folder,
-            "cases": tuple(str(folder / path) for path in entry.tests),
-            "pytest_args": (*_own_configuration(folder), *entry.pytest_args),
-            "default": entry.default,
-        }
-    )
+    return {
+        "python": entry.python,
+        "packages": (*_requirements(entry, folder), *entry.packages, *laid_over),
+        "overrides": laid_over,
+        "lock": entry.lock and str(folder / entry.lock),
+        "index": next(filter(None, indexes), None),
+        "env": entry.env,
+        "folder": folder,
+        "cases": tuple(str(folder / path) for path in entry.tests),
+        "pytest_args": (*_own_configuration(folder), *entry.pytest_args),
+    }
 
 
 def _requirements(entry: Downstream, folder: Path) -> Iterator[str]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gzip
-import hashlib
 import json
 import re
+import secrets
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from gradmatrix.regression.records import Comparison, PackageChange, Summary
 from gradmatrix.regression.storage import locked, readable
 from gradmatrix.regression.table import fold, unfold
 from gradmatrix.results import Cell, Run, Selection, to_json
-from gradmatrix.runner import read_json, write_atomically
+from gradmatrix.runner import read_json, write_atomically, write_run
 
 FORMAT = 1
 SUMMARIES_KEPT = 200
@@ -62,11 +61,8 @@ def _index(out: Path) -> Path:
 
 
 def _archive(run: Run, folder: Path) -> None:
-    # Results become JSON data one at a time, which halves the memory that a large run needs.
-    head = to_json(replace(run, results=()))
-    data = json.dumps({**head, "results": run.results}, default=to_json).encode()
-    name = f"{re.sub(r'[^0-9T]', '', run.started)[:15]}-{hashlib.sha256(data).hexdigest()[:8]}"
-    write_atomically(folder / f"{name}.json.gz", gzip.compress(data, compresslevel=3))
+    stamp = re.sub(r"[^0-9T]", "", run.started)[:15]
+    write_run(run, folder / f"{stamp}-{secrets.token_hex(4)}.json.gz")
     newest_first = sorted(folder.glob("[0-9]*T*-*.json.gz"), reverse=True)
     for expired in newest_first[RESULTS_KEPT:]:
         expired.unlink()
@@ -81,7 +77,7 @@ def _extended(history: History, run: Run, comparison: Comparison) -> History:
         seconds=run.seconds,
         commit=run.commit,
         selection=run.selection,
-        whole=run.complete and run.shard is None and run.selection == Selection(),
+        whole=run.complete and not (run.shard or run.problems) and run.selection == Selection(),
         packages=changed_packages(history.versions, versions),
     )
     summaries = sorted((*history.summaries, summary), key=lambda one: one.started)

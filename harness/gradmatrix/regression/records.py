@@ -53,7 +53,7 @@ class Summary:
     seconds: float
     commit: str | None
     selection: Selection
-    whole: bool  # False for a selection, a shard or an interrupted run, whose counts are lower
+    whole: bool  # False for a selection, a shard or an incomplete run, whose counts are lower
     packages: Mapping[str, tuple[PackageChange, ...]]  # by runtime, since its previous run
 
 
