@@ -180,9 +180,8 @@ def case(
         fixtures = _fixtures(function, title, portable + len(inputs))
         code = getattr(inspect.unwrap(function), "__code__", None)
         place = {"file": code.co_filename, "line": code.co_firstlineno} if code else {}
-        made = Case(
-            function, portable=portable, fixtures=fixtures, **options | place | {"name": title}
-        )
+        fields: dict[str, Any] = {**options, **place, "name": title}
+        made = Case(function, portable=portable, fixtures=fixtures, **fields)
         function.gradmatrix_case = made  # type: ignore[attr-defined]
         _register(made)
         return function

@@ -33,7 +33,7 @@ class Blocks:
 
     def block(self, place: int) -> range:
         """The block that holds a place, or else the next one."""
-        start = self.starts[min(np.searchsorted(self.starts, place), len(self.starts) - 1)]
+        start = self.starts[min(int(np.searchsorted(self.starts, place)), len(self.starts) - 1)]
         return range(start, min(start + self.width, self.span.stop))
 
     def loosened(self, precision: Precision) -> Precision:

@@ -146,6 +146,8 @@ class Reverse(Claims):
             found, scale = self._residual(group, direction, step, not tried), np.abs(direction)
             tried.append(found)
             miss = self._robust_miss(group, direction, step, found)
+            if direction is fine and found.disagrees:  # then wider steps saw nothing of the point
+                self.bounds[group] = np.inf
             self._tighten(group, miss / scale, found.error / scale)
             left = self.unconfirmed(group)
             if len(left) <= 0.9 * len(group):
@@ -154,8 +156,8 @@ class Reverse(Claims):
                 alarm = max(alarm, found.size / scale.max())
                 if self._lead is None and abs(found.miss) > 100 * (found.error + found.rounding):
                     self._lead = direction, step, found
-            if alarm > 1e3 * self.bounds[group].max():  # it was a jump that a finer step avoids
-                alarm, self._lead = 0.0, None
+            elif direction is fine and alarm > 1e3 * (miss + found.error) / scale.min():
+                alarm, self._lead = 0.0, None  # it was a jump, which this step stops short of
             if self._lead and len(tried) > 1:
                 return group
         return group[:0] if not alarm and self._is_noise(group, tried) else group

@@ -86,7 +86,8 @@ class _Inquiry:
             return "the value or its derivative is nowhere finite in double precision"
         if not self.surface.whole and not np.isfinite(values[judged]).all():
             return "the value is partly infinite or NaN in double precision"
-        unresolved = (self.claims.bounds[left] > _JUMP * self.claims.scale).any()
+        enough = np.maximum(_JUMP * self.claims.scale, SAFETY * self.claims.allowance[left])
+        unresolved = (self.claims.bounds[left] > enough).any()
         if (unresolved or (found or 0) > 0.5) and not self._is_noise():
             return "differences do not converge, or are lost in the rounding of the value"
         return None

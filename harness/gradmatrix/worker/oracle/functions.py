@@ -191,7 +191,7 @@ class Function:
         tree = self._call(*self._natives(_inexact(self.inputs), self.point), *self._constants())
         return rebuilt(tree, {path: None for path, _ in leaves(tree)})
 
-    def _bound(self, code: Callable[..., Any], xp: Any) -> Callable[..., Any]:
+    def _bound(self, code: Callable[..., Any], xp: Any) -> partial[Any]:
         given = self.case.arguments
         names = [one.name for one in parameters(code)] if given else []
         fixtures = {name: given[name] for name in names if name in given}
