@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from dualcast.core.array import Array
-from dualcast.core.basic import host_number
 from dualcast.core.interpreter import bind, bind_all
 from dualcast.core.methods import register
 from dualcast.core.sharing import is_native
 from dualcast.fusion.loop import CACHED_FUNCTIONS
 from dualcast.ops.mapping import Map
-from dualcast.ops.operands import operands
+from dualcast.ops.operands import operand, operands
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder
 from dualcast.scalar.dtypes import DType, Type
@@ -29,22 +28,35 @@ _SMALL_POWERS: dict[int, Callable[[Any], Any]] = {
 
 def elementwise(name: str, *values: Any) -> Any:
     """Applies a row of the table to arrays, or else to duals and the symbols of device code."""
-    if any(isinstance(value, Operand) for value in values):
-        return apply(name, *values)
-    arrays = operands(*values)
-    if name == "pow" and type(values[1]) is int and values[1] in _SMALL_POWERS:
-        return bind(Map(_small_power(values[1], arrays[0].dtype)), arrays[0])
-    signature = _signature(name, *_types(arrays))
-    for position, value in enumerate(values):
-        # On the host, so that a float32 kernel holds no float64 and a bad integer is caught.
-        if type(value) in dtypes.PYTHON_NUMBERS:
-            dtype = signature.operands[position]
-            compares = ROWS[name].result == "bool" and type(value) is int and dtype.kind in "iu"
-            if compares and not dtypes.fits(value, dtype):
-                arrays[position] = host_number(dtypes.cast_number(value, dtypes.float64))
-            else:
-                arrays[position] = host_number(dtypes.cast_number(value, dtype))
-    return bind(Map(_function(_formula(name), name, *_types(arrays))), *arrays)
+    arrays = list(values)
+    if not all(type(value) is Array for value in values):
+        if any(isinstance(value, Operand) for value in values):
+            return apply(name, *values)
+        if name == "pow" and type(values[1]) is int:
+            base = operand(values[0])
+            if values[1] in _SMALL_POWERS:
+                return bind(Map(_small_power(values[1], base.dtype)), base)
+            if values[1] < 0 and not dtypes.is_inexact(base.dtype):
+                if not base._weak:
+                    raise ValueError("integers have no negative integer powers: use a float")
+                values = (base, float(values[1]))
+        arrays = _with_constants(name, values)
+    return bind(_row_map(name, *[x._type for x in arrays]), *arrays)
+
+
+def _with_constants(name: str, values: Sequence[Any]) -> list[Array]:
+    """Converts Python numbers here, so a float32 kernel holds no float64 and overflow is caught."""
+    is_number = [type(value) in dtypes.PYTHON_NUMBERS for value in values]
+    others = iter(operands(*[x for x, flag in zip(values, is_number, strict=True) if not flag]))
+    found = [x if flag else next(others) for x, flag in zip(values, is_number, strict=True)]
+    signature = _signature(name, *[x._type if type(x) is Array else type(x) for x in found])
+    for position, dtype in enumerate(signature.operands):
+        if is_number[position]:
+            number = values[position]
+            compares = ROWS[name].result == "bool" and type(number) is int and dtype.kind in "iu"
+            exact = dtypes.float64 if compares and not dtypes.fits(number, dtype) else dtype
+            found[position] = Array((), exact, None, dtypes.cast_number(number, exact))
+    return found
 
 
 def fused(
@@ -61,13 +73,9 @@ def fused(
     over them, and must not be half precision. `dtype` is what results are stored as.
     """
     arrays = operands(*values)
-    function = _function(formula, formula.__name__.strip("_<>"), *_types(arrays))
+    function = _function(formula, formula.__name__.strip("_<>"), *[x._type for x in arrays])
     outputs = bind_all(Map(function, axes, keepdims, dtype), arrays)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-
-def _types(arrays: list[Array]) -> list[Type]:
-    return [x._type for x in arrays]
 
 
 @lru_cache(None, typed=True)
@@ -75,9 +83,9 @@ def _signature(name: str, *types: Type) -> Signature:
     return ROWS[name].signature(types)
 
 
-@lru_cache(None)
-def _formula(name: str) -> Callable[..., Any]:
-    return lambda *symbols: apply(name, *symbols)
+@lru_cache(None, typed=True)
+def _row_map(name: str, *types: Type) -> Map:
+    return Map(_function(partial(apply, name), name, *types))
 
 
 @lru_cache(CACHED_FUNCTIONS, typed=True)

@@ -178,3 +178,9 @@ def test_fusion_changes_no_result(program, extra):
 def same(found, expected):
     assert found.dtype == expected.dtype
     assert_close(host(found), expected, 1e-5, 1e-6)
+
+
+def test_a_traced_integer_has_pythons_negative_powers():
+    assert dc.jit(lambda n: n**-1)(2) == 0.5
+    with pytest.raises(ValueError, match="negative integer powers"):
+        dc.arange(3) ** -1
