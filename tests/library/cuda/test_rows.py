@@ -24,6 +24,7 @@ EXACT = [
     "remainder",
     "fmod",
 ]
+FUSING = ["multiply", "square", "pow", "sech"]  # complex products round once; NumPy's may not
 ULPS = 12  # CUDA documents up to 11, for gamma
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -99,8 +100,12 @@ def reference(name, a, b, expected):
     if is_complex and name == "pow":
         size = abs(expected) * np.maximum(1, abs(b * np.log(a)))
         return expected, size, (moderate[0] & moderate[1]) | (a == 0) | (b == 0)
-    if is_complex and name in ("multiply", "square", "divide"):  # as NumPy's, on CPUs that fuse
-        return expected, abs(expected), (moderate[0] & moderate[1]) | np.isnan(b) | (b == 0)
+    if is_complex and name in ("multiply", "square", "divide"):  # where no product underflows
+        normal = (abs(b.real) > 1e-30) | (b.real == 0), (abs(b.imag) > 1e-30) | (b.imag == 0)
+        usual = moderate[0] & moderate[1] & normal[0] & normal[1]
+        return expected, abs(expected), usual | np.isnan(b) | (b == 0)
+    if is_complex and name == "acosh":  # C99 and C17 disagree at 0 + NaN i
+        return expected, abs(expected), ~((b.real == 0) & np.isnan(b.imag))
     return expected, abs(expected), everywhere
 
 
@@ -120,15 +125,15 @@ def test_floats_agree_to_a_few_ulps_and_in_zeros_cuts_and_infinities(cuda, dtype
             for part in (np.real, np.imag):
                 differs = classes(part(found)) != classes(part(expected))
                 # The sign of what is lost in rounding, or of a zero beside a NaN, is anyone's.
-                rounded = (part(expected) != 0) | (row.name == "pow")
+                rounded = (part(expected) != 0) | (row.name in FUSING and part(found) != 0)
                 lost = rounded & (abs(part(found) - part(expected)) <= allowed)
                 zeros = (part(found) == 0) & (part(expected) == 0)
-                tie = np.isnan(expected) | (row.name in ("maximum", "minimum", "sech"))
+                tie = np.isnan(expected) | (row.name in ("maximum", "minimum", "pow", "sech"))
                 bad |= differs & ~lost & ~(zeros & tie)
             bad &= looked_at
         if bad.any():
             wrong[row.name] = [one[bad][:3].tolist() for one in (a, b, found, expected)]
-    assert wrong == {}
+    assert not wrong, str(wrong)
 
 
 @pytest.mark.parametrize("device", ["cpu-nvrtc"], indirect=True)
