@@ -88,6 +88,19 @@ def test_a_small_input_s_gradient_is_judged_on_its_own_scale():
     assert [finding.input for finding in found.findings] == ["y"]
 
 
+def test_a_factor_is_caught_when_the_gradient_is_orthogonal_to_the_first_probe():
+    points = []
+    by_hand(lambda x: points.append(x) or x.sum(), lambda u, x: u + 0 * x, gm.values([1.0, 1.0]))
+    first = next(point - 1 for point in points if (point != 1).all())
+    slopes = np.array([first[1], -first[0]]) / first[0] + 1e-4
+
+    def vjp(u, x):
+        return 1.001 * u * slopes
+
+    found = by_hand(lambda x: x @ slopes, vjp, gm.values([1.0, 1.0]), eltype="float32")
+    assert "from differences" in found.findings[-1].message
+
+
 @pytest.mark.parametrize(
     ("slope", "expected"),
     [(-1, "kink"), (0, "kink"), (0.3, "kink"), (np.nan, "kink"), (1.2, "gradient-mismatch")],
@@ -116,9 +129,10 @@ def test_nan_fails_where_the_function_is_smooth():
     assert found.findings[0].cause == "NaN"
 
 
-def test_a_slope_lost_to_cancellation_at_one_point_fails():
+@pytest.mark.parametrize("noise", [0, 1e-7])
+def test_a_slope_lost_to_cancellation_fails_though_the_rule_is_noisy_close_by(noise):
     def vjp(u, x):
-        return u * (np.cos(np.pi * x) - np.sinc(x)) / x
+        return u * ((np.cos(np.pi * x) - np.sinc(x)) / x + noise * np.sign(x - 2.0**-30))
 
     assert by_hand(np.sinc, vjp, gm.values(2.0**-30)).findings[0].cause == "dropped"
 

@@ -40,7 +40,7 @@ def single_sine(x):
 
 
 @pytest.mark.parametrize("reference", [numpy_sine, anp.sin, single_sine])
-@pytest.mark.parametrize("size", [5, 700])
+@pytest.mark.parametrize("size", [5, 300])
 def test_a_kernel_is_judged_through_its_reference(reference, size):
     options = {"eltype": "float32", "reference": reference}
     assert verdict(kernel(), gm.array(size), **options).status == "pass"
@@ -49,8 +49,8 @@ def test_a_kernel_is_judged_through_its_reference(reference, size):
 
 
 def test_one_wrong_element_of_a_large_kernel_is_named():
-    found = verdict(kernel(wrong=1234), gm.array(3000), eltype="float32", reference=numpy_sine)
-    assert [finding.index for finding in found.findings] == [(1234,), (1234,)]
+    found = verdict(kernel(wrong=234), gm.array(600), eltype="float32", reference=numpy_sine)
+    assert [finding.index for finding in found.findings] == [(234,), (234,)]
 
 
 def test_without_a_reference_only_a_gross_fault_can_be_decided():

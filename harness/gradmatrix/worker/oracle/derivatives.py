@@ -56,7 +56,10 @@ def _verify_around(claims: Claims) -> Confirmed:
     if here.kink is None and here.doubt is None:
         return here
     x = claims.surface.x
-    near = _Inquiry(claims.near(moved(x, _NEARBY * signed(claims.rng, len(x))))).run()
+    shifts = _NEARBY * signed(claims.rng, len(x))
+    near = _Inquiry(claims.near(moved(x, shifts))).run()
+    if near.doubt and (shifts[x == 0] < 0).any():  # the domain may begin at 0
+        near = _Inquiry(claims.near(moved(x, np.abs(shifts)))).run()
     if near.doubt or (near.kink is not None and not here.doubt):
         return here
     return near._replace(kink=here.kink)
@@ -261,7 +264,7 @@ class _Inquiry:
         miss = abs(claim - expected.value)
         groups = [self._close_by(entries)]
         # Noise that swamps a slope which differences see clearly is a fault, not an excuse.
-        if not (is_smooth and miss > 0.1 * abs(expected.value) > 10 * expected.error):
+        if not (is_smooth and 2 * miss > abs(expected.value) > 4 * expected.error):
             groups.append(self.samples[:, entries].sum(axis=1))
         for samples in groups:
             low, high = np.fmin.reduce(samples), np.fmax.reduce(samples)

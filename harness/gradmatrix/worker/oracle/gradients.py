@@ -99,7 +99,9 @@ class Check:
         doubt = None
         try:
             if native:
-                doubt = self._verify(native, native, self.witnesses.precision_of(native))
+                doubt = verify(
+                    self._claims(native, native, self.witnesses.precision_of(native))
+                ).doubt
         except Exception:  # the reference's own autodiff is not what is on trial
             native = None
         if native:

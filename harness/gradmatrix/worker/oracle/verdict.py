@@ -109,7 +109,7 @@ class _Hearing:
             status, reason = "skipped", self.lacks[0]
         elif self.doubts:
             status, reason = "inconclusive", self.doubts[0]
-        found = max(trial.sensitivities, default=None)
+        found = None if status == "fail" else max(trial.sensitivities, default=None)
         return Verdict(
             status,
             findings,
@@ -191,7 +191,7 @@ class _Hearing:
             trial.not_checked[name] = summary(error)
             return error
         is_silent = name == "forward" and not is_needed and not derivative.any()
-        if is_silent and not self.case.portable and "reverse" in self.checked:
+        if is_silent and self.stack.name == "torch" and "reverse" in self.checked:
             # PyTorch drops the tangent of a custom operator that has no forward rule.
             trial.not_checked[name] = "no tangent comes out"
             return None
