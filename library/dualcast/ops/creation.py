@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dualcast.core.array import Array, Spec
-from dualcast.core.basic import BroadcastTo, Copy, host_number, move
+from dualcast.core.basic import BroadcastTo, Copy, move
 from dualcast.core.interpreter import bind, stager
 from dualcast.core.place import Place, common_place, resolve_place
 from dualcast.core.primitive import Primitive
@@ -179,8 +179,10 @@ def _whole_linspace(*symbols: Any) -> Any:
     return op.floor(_linspace(*symbols))
 
 
-def _offsets(rows: int, columns: int, place: Place | None) -> tuple[Array, Array]:
-    return positions(rows, place, 1), positions(columns, place)
+def _grid(rows: int, columns: int, k: int, place: Place | None) -> tuple[Array, Array, int]:
+    """The indices of rows and of columns, and a diagonal's number that is sure to fit int64."""
+    k = min(max(operator.index(k), -rows), columns)
+    return positions(rows, place, 1), positions(columns, place), k
 
 
 def eye(
@@ -195,8 +197,8 @@ def eye(
 ) -> Array:
     """A matrix with ones on diagonal `k` and zeros elsewhere."""
     rows, columns = as_shape((n_rows, n_rows if n_cols is None else n_cols))
-    indices = _offsets(rows, columns, resolve_place(device, memory))
-    return fused(_eye, *indices, operator.index(k), dtype=_eltype(dtype))
+    grid = _grid(rows, columns, k, resolve_place(device, memory))
+    return fused(_eye, *grid, dtype=_eltype(dtype))
 
 
 def _eye(row: Any, column: Any, k: Any) -> Any:
@@ -207,8 +209,7 @@ def _triangle(formula: Any, x: Any, k: int) -> Array:
     x = operand(x)
     if x.ndim < 2:
         raise ValueError(f"a triangle needs two axes or more, not shape {x.shape}")
-    indices = _offsets(x.shape[-2], x.shape[-1], x._place)
-    return fused(formula, x, *indices, host_number(operator.index(k)))
+    return fused(formula, x, *_grid(x.shape[-2], x.shape[-1], k, x._place))
 
 
 def tril(x: Any, /, k: int = 0) -> Array:

@@ -94,7 +94,7 @@ def _in_bounds(index: int, axis: int, size: int) -> int:
 def _index_arrays(x: Array, entry: Any, axis: int) -> list[Array]:
     """Indices on the array's device, for the axes that an array in an index takes."""
     is_mask, place = entry.dtype == dtypes.bool_, x._place or default_place()
-    if is_mask and entry.shape != x.shape[axis : axis + entry.ndim]:
+    if is_mask and any(n not in (0, m) for n, m in zip(entry.shape, x.shape[axis:], strict=False)):
         raise IndexError(f"a mask of shape {entry.shape} does not fit {x.shape} at axis {axis}")
     if isinstance(entry, Array):
         if is_mask:

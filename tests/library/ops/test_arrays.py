@@ -211,6 +211,12 @@ def test_complex_expm1_at_infinity():
     assert dc.expm1(z).tolist() == [math.inf, -1, 1e-20]
 
 
+def test_an_empty_mask_and_a_distant_diagonal_select_nothing():
+    x = dc.ones((2, 2))
+    assert x[dc.zeros(0, dc.bool)].shape == (0, 2)
+    assert not dc.any(dc.eye(2, k=2**70) + dc.tril(x, -(2**70)) + dc.triu(x, 2**70))
+
+
 def test_indices_beyond_32_bits():
     x = dc.broadcast_to(dc.asarray([1, 2], dc.int8)[:, None], (2, 2**32))
     assert x[1, 2**32 - 2 :].tolist() == x[1, [-1, 2**31]].tolist() == [2, 2]
