@@ -33,6 +33,10 @@ def test_it_never_passes_in_silence_without_a_check():
         gm.check_gradient(lambda x: x * np.random.rand(2), np.ones(2), stacks=["autograd"])
 
 
+def test_empty_arrays_pass():
+    assert gm.check_gradient(lambda x: 2 * x, np.ones((0, 3)), stacks="autograd").status == "pass"
+
+
 @pytest.mark.peers
 def test_a_module_s_parameters_are_checked_by_name_and_left_as_they_were():
     torch = pytest.importorskip("torch")

@@ -31,7 +31,7 @@ class Inputs:
         varying = [datum for datum in self.data if datum.grad]
         if not varying:  # the value's rounding error is still measured by moving something
             varying = [datum for datum in self.data if is_floating(datum.slot.eltype)]
-        self.differentiable = any(datum.grad and datum.values.size for datum in self.data)
+        self.differentiable = any(datum.grad for datum in self.data)
         self.layout = Layout(datum.slot for datum in varying)
         self.exact = self.layout.pack([datum.values for datum in varying])
         self.point = self.layout.rounded(self.exact)

@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from gradmatrix.cases import Case, Input, leaves, takes_xp
+from gradmatrix.cases import MODES, Case, Input, leaves, takes_xp
 from gradmatrix.worker import stacks
 from gradmatrix.worker.oracle.layout import rebuilt
 from gradmatrix.worker.oracle.precision import is_floating
-from gradmatrix.worker.oracle.verdict import Verdict, judge
+from gradmatrix.worker.oracle.verdict import EMPTY, Verdict, judge
 from gradmatrix.worker.stacks.base import Array, Module, Stack
 from gradmatrix.worker.watch import note, unwatched, watch
 
@@ -41,8 +41,9 @@ def check_gradient(function: Callable[..., Any], *inputs: Any, **options: Any) -
         device = next((one for one in devices if one != "cpu"), "cpu")
         label = next(filter(is_floating, map(stack.eltype_of, arrays)), "float64")
         verdict = judge(case, stack, device, label, watch=watch)
-    if verdict.status == "pass" and case.order and set(verdict.checked) <= {"value"}:
-        raise TypeError(f"no gradient was checked: {'; '.join(verdict.not_checked.values())}")
+    why_not = verdict.not_checked.get((case.modes or MODES)[0], EMPTY)
+    if verdict.status == "pass" and set(verdict.checked) <= {"value"} and why_not != EMPTY:
+        raise TypeError(f"no gradient was checked: {why_not}")
     note(verdict)
     if verdict.status == "fail":
         raise CheckFailed(verdict)

@@ -24,6 +24,8 @@ from gradmatrix.worker.oracle.witnesses import summary
 from gradmatrix.worker.sites import error_finding
 from gradmatrix.worker.stacks.base import Stack
 
+EMPTY = "the inputs or the outputs have no elements"
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -159,8 +161,10 @@ class _Hearing:
             if self.case.gradient is not None:
                 raise ValueError("gradient is given, but no input takes one; say grad=True")
             return "no input takes a gradient"
-        if not trial.subject.outputs.size:
+        if not trial.subject.outputs.slots:
             return "no output is floating-point"
+        if not (trial.subject.inputs.size and trial.subject.outputs.size):
+            return EMPTY
         if self.case.vjp:
             return None if (mode, order) == ("reverse", 1) else "`vjp` gives the gradient alone"
         if mode not in self.stack.modes:

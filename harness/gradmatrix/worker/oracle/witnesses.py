@@ -91,12 +91,13 @@ class Witnesses:
 
     def numpy(self) -> Iterator[Function]:
         """A portable case on NumPy. Where NumPy's releases disagree, either meaning will do."""
-        namespaces = [np, _NumPy2()] if np.sign(1j) == 1 else [np]
+        namespaces: list[Any] = [np, _NumPy2()] if np.sign(1j) == 1 else [np]
         for xp in namespaces if self.case.portable else []:
             function = self._on_numpy(self.case.function, xp)
             with suppress(Exception):
                 _ = function.first
-                yield function
+                if xp is np or xp.differs:
+                    yield function
 
     def precision_of(self, function: Function) -> Precision:
         """What a reference really computes in, which the dtype of its outputs may not show."""
@@ -152,12 +153,16 @@ class _Host(Stack):
 class _NumPy2:
     """NumPy 1 with the definition that NumPy 2 changed."""
 
+    differs = False  # whether that definition has been used
+
     def __getattr__(self, name: str) -> Any:
         return getattr(np, name)
 
-    @staticmethod
-    def sign(z: Any) -> Any:
-        return z / np.where(z == 0, 1, np.abs(z)) if np.iscomplexobj(z) else np.sign(z)
+    def sign(self, z: Any) -> Any:
+        if not np.iscomplexobj(z):
+            return np.sign(z)
+        self.differs = True
+        return z / np.where(z == 0, 1, np.abs(z))
 
 
 def summary(error: BaseException) -> str:
