@@ -130,11 +130,23 @@ def test_nan_fails_where_the_function_is_smooth():
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])
-def test_a_slope_lost_to_cancellation_fails_though_the_rule_is_noisy_close_by(noise):
-    def vjp(u, x):
-        return u * ((np.cos(np.pi * x) - np.sinc(x)) / x + noise * np.sign(x - 2.0**-30))
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_a_slope_lost_to_cancellation_fails_though_the_rule_is_noisy_close_by(noise, mode):
+    def rule(weights, x):
+        return weights * ((np.cos(np.pi * x) - np.sinc(x)) / x + noise * np.sign(x - 2.0**-30))
 
-    assert by_hand(np.sinc, vjp, gm.values(2.0**-30)).findings[0].cause == "dropped"
+    found = verdict(with_rules(np.sinc, rule, rule), gm.values(2.0**-30), modes=[mode])
+    assert found.findings[0].cause == "dropped"
+
+
+def test_an_input_whose_gradient_is_only_rounding_is_no_kink():
+    def standardised(x, bias):
+        centred = x + bias - anp.mean(x + bias, axis=0)
+        return centred / anp.sqrt(anp.mean(centred**2, axis=0))
+
+    for rows in range(3, 12):
+        found = verdict(standardised, gm.array((rows, 2)), gm.array(2))
+        assert (found.status, found.findings) == ("pass", ())
 
 
 def test_a_slope_where_the_function_is_flat_fails():

@@ -81,7 +81,9 @@ class _Inquiry:
             left = self._pursue(left)
         bounds = np.maximum(claims.bounds, 2 * claims.allowance)
         found = sensitivity(bounds[judged], values[judged])
-        return Confirmed(found, self.kink, self._doubt(found, left, judged))
+        doubt = self._doubt(found, left, judged)
+        is_zero = not doubt and (found or 0) > 0.5
+        return Confirmed(None if is_zero else found, self.kink, doubt)
 
     def _doubt(self, found: float | None, left: np.ndarray, judged: np.ndarray) -> str | None:
         values = self.values
@@ -144,7 +146,10 @@ class _Inquiry:
         return steady
 
     def _note_kink(self, entry: int) -> None:
-        self.kink = int(entry) if self.kink is None else self.kink
+        size = np.abs(np.append(self.samples[:, entry], self.values[entry])).max()
+        is_noise = 0 < size < 1e3 * self.surface.eps * self.claims.scale  # in place of a true zero
+        if self.kink is None and not is_noise:
+            self.kink = int(entry)
 
     def _bends(self, entry: int) -> bool:
         direction, weights = self.claims.line(np.array([entry]))
@@ -204,7 +209,8 @@ class _Inquiry:
         if any(side.flat for side in sides) and self._is_saturated(entries, weights, claim):
             claims.bounds[entries] = abs(claim)
             return None
-        if not self._is_scattered(entries, claim, best, is_smooth):
+        secant = max(side.secant for side in sides) if is_smooth else None
+        if not self._is_scattered(entries, claim, best, secant):
             raise Wrong(claims, entries, low, high)
         return None
 
@@ -258,14 +264,18 @@ class _Inquiry:
         return departure <= _JUMP * max(abs(best.value), *(side.secant for side in sides))
 
     def _is_scattered(
-        self, entries: np.ndarray, claim: float, expected: Slope, is_smooth: bool
+        self, entries: np.ndarray, claim: float, expected: Slope, secant: float | None
     ) -> bool:
-        """Whether the derivative's own jumps or noise close by reach as far as the claim."""
+        """Whether the derivative's own jumps or noise close by reach as far as the claim.
+
+        `secant` is given where the line is smooth.
+        """
         miss = abs(claim - expected.value)
-        groups = [self._close_by(entries)]
-        # Noise that swamps a slope which differences see clearly is a fault, not an excuse.
-        if not (is_smooth and 2 * miss > abs(expected.value) > 4 * expected.error):
-            groups.append(self.samples[:, entries].sum(axis=1))
+        groups = [self._close_by(entries), self.samples[:, entries].sum(axis=1)]
+        # Noise that swamps a slope which differences see clearly is a fault. Only a jump, of the
+        # size of the function's own slopes, from a kink across this line can excuse that.
+        if secant is not None and 2 * miss > abs(expected.value) > 4 * expected.error:
+            groups = groups[:1] if np.ptp(groups[0]) > _JUMP * secant else []
         for samples in groups:
             low, high = np.fmin.reduce(samples), np.fmax.reduce(samples)
             spread = high - low

@@ -70,6 +70,8 @@ class Comparison:
             self.rng = np.random.default_rng(2)
             self._explain(np.flatnonzero(~self._needs_no_reason(within, exact)), may_overflow)
         found = sensitivity(2 * np.fmax(self.allowance, self.miss), self.want)
+        if self._is_zero(self.miss):
+            found = None
         return Agreement(found, largest(self.miss), self.doubt)
 
     def _needs_no_reason(self, within: np.ndarray, exact: np.ndarray | None) -> np.ndarray:
@@ -101,9 +103,12 @@ class Comparison:
             raise Differs(int(left[np.argmax(badness)]), self.got, self.want)
         self._check_arithmetic()
         allowance = np.fmax(self.allowance, self.miss)
-        is_zero = largest(self.want) <= 1e-4 * largest(allowance)
-        if (sensitivity(allowance, self.want) or 0) > 0.5 and not is_zero:
+        if (sensitivity(allowance, self.want) or 0) > 0.5 and not self._is_zero(allowance):
             self.doubt = self.doubt or "rounding in this eltype is as large as the result"
+
+    def _is_zero(self, errors: np.ndarray) -> bool:
+        """Whether the true result is nothing beside these rounding errors."""
+        return largest(self.want) <= 1e-4 * largest(errors)
 
     def _shifts(self, radius: float) -> np.ndarray:
         return self.rng.uniform(-radius, radius, len(self.point))
