@@ -166,6 +166,14 @@ def test_a_missing_mode_fails_only_when_asked_for():
     assert kinds(verdict(sine, gm.array(4), modes=["forward"])) == ["error"]
 
 
+def test_a_backward_pass_that_raises_fails_though_forward_mode_works():
+    def refuse(u, x):
+        raise TypeError("ufunc 'cos' not supported for the input types")
+
+    found = verdict(with_rules(np.sin, refuse, lambda v, x: v * np.cos(x)), gm.array(4))
+    assert [(one.kind, one.check) for one in found.findings] == [("error", "reverse")]
+
+
 def test_second_order_is_checked_on_request():
     cosine = with_rules(np.cos, lambda u, x: u * anp.sin(x))
     sine = with_rules(np.sin, lambda u, x: u * cosine(x))

@@ -206,12 +206,13 @@ class _Hearing:
         return None
 
     def _is_lack(self, error: Exception, mode: str) -> bool:
-        if self.stack.lacks(error) or isinstance(error, NotImplementedError):
+        if self.case.portable and self.stack.lacks(error):
             return True
-        names_mode = re.search(r"\bjvp\b|forward.(mode|AD)", str(error), re.IGNORECASE)
+        if mode == "reverse":
+            return not self.case.portable and isinstance(error, NotImplementedError)
         # Forward modes fail in many ways. Only a stack that may refuse nothing is held to them.
         is_held = self.case.portable and not self.stack.refusals
-        return mode == "forward" and bool(names_mode or not is_held)
+        return not is_held or bool(re.search(r"\bjvp\b|forward.mode", str(error), re.IGNORECASE))
 
     def _lack(self, error: Exception, name: str) -> None:
         lack = self.stack.lacks(error) if self.case.portable else None
