@@ -14,7 +14,7 @@ AxisError = getattr(np, "exceptions", np).AxisError
 
 def integers(value: Any) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
-    is_sequence = isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0)
+    is_sequence = isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0
     return tuple(map(operator.index, value)) if is_sequence else (operator.index(value),)
 
 

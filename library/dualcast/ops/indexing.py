@@ -155,7 +155,8 @@ def _offset(x: Array) -> Hashable:
     native = x._data
     if not isinstance(native, np.ndarray):
         return native.data.ptr - native.data.mem.ptr
-    return native.ctypes.data - native.base.ctypes.data if is_native(native.base) else 0
+    base = native.base
+    return native.ctypes.data - base.ctypes.data if isinstance(base, np.ndarray) else 0
 
 
 @register("__getitem__")
