@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from gradmatrix.regression.comparison import UNJUDGED
 from gradmatrix.regression.records import Bisection, PackageChange, Skipped
 from gradmatrix.regression.storage import readable
 from gradmatrix.results import Cell, Run
@@ -24,10 +25,13 @@ def answer_to_json(answer: Bisection) -> dict[str, Any]:
 
 
 def save_answer(answer: Bisection, out: Path) -> None:
+    write_atomically(_path(answer, out), json.dumps(answer_to_json(answer), indent=2) + "\n")
+
+
+def _path(answer: Bisection, out: Path) -> Path:
     """One file for each question, so that asking again replaces the answer."""
     question = json.dumps([answer.cell, answer.from_runtime]).encode()
-    path = out / "bisections" / f"{hashlib.sha256(question).hexdigest()[:16]}.json"
-    write_atomically(path, json.dumps(answer_to_json(answer), indent=2) + "\n")
+    return out / "bisections" / f"{hashlib.sha256(question).hexdigest()[:16]}.json"
 
 
 def read_answers(out: Path) -> list[Bisection]:
@@ -42,12 +46,20 @@ def read_answers(out: Path) -> list[Bisection]:
 def answers_for(run: Run, out: Path) -> tuple[Bisection, ...]:
     """The saved answers whose finding the run still shows."""
     shown = {(result.cell, found.kind) for result in run.results for found in result.findings}
-    return tuple(
-        answer
-        for answer in read_answers(out)
-        if (answer.cell, answer.kind) in shown
-        or (answer.cell._replace(runtime=answer.from_runtime), answer.kind) in shown
-    )
+    return tuple(one for one in read_answers(out) if (one.affected, one.kind) in shown)
+
+
+def forget_outdated(run: Run, out: Path) -> None:
+    """Once a finding has gone, its answer would blame a release for the cell's next fault."""
+    judged = {r.cell: r for r in run.results if r.status not in UNJUDGED and not r.flaky}
+    for answer in read_answers(out):
+        result = judged.get(answer.affected)
+        if not result or any(finding.kind == answer.kind for finding in result.findings):
+            continue
+        # Another failure may hide the finding, and drift shows only when both runtimes run.
+        both_ran = answer.cell._replace(runtime=answer.from_runtime) in judged
+        if result.status == "pass" and (both_ran or answer.kind != "drift"):
+            _path(answer, out).unlink(missing_ok=True)
 
 
 def _answer_from_json(data: Mapping[str, Any]) -> Bisection:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from gradmatrix.config import UsageError
 from gradmatrix.regression.marks import Mark, marks_of
+from gradmatrix.regression.scope import expected_in, hindrance_in
 from gradmatrix.regression.storage import locked, readable
 from gradmatrix.regression.table import fold, unfold
 from gradmatrix.results import Cell, Result, Run, RuntimeRecord, Status, run_from_json
@@ -48,17 +49,6 @@ def _versions(record: RuntimeRecord) -> dict[str, str]:
     return {"python": record.python or "", **dict(sorted(record.packages.items()))}
 
 
-def expected_in(run: Run) -> Callable[[Cell], bool]:
-    """Tells whether a cell would be among the run's results if it still existed."""
-    if not run.complete:
-        return lambda cell: False
-    # Which cases a keyword or a shard takes cannot be told from their names.
-    partial = run.selection.keyword or run.shard
-    return lambda cell: (
-        not partial and cell.runtime not in run.left_out and run.selection.includes(cell)
-    )
-
-
 def accept(run: Run, path: Path) -> Baseline | None:
     """Writes the run into the baseline at `path`, and returns that as it was before."""
     if not run.complete:
@@ -76,8 +66,12 @@ def accept(run: Run, path: Path) -> Baseline | None:
 
 def _updated(old: Baseline, run: Run) -> Baseline:
     """A run of a part of the matrix replaces that part alone."""
-    expected = expected_in(run)
-    outcomes = {cell: outcome for cell, outcome in old.outcomes.items() if not expected(cell)}
+    expected, hindrance = expected_in(run), hindrance_in(run)
+    outcomes = {
+        cell: outcome
+        for cell, outcome in old.outcomes.items()
+        if not (expected(cell) or hindrance(cell, outcome.file))
+    }
     for result in run.results:
         outcome = Outcome.of(result)
         # Drift against a runtime that did not run could not be seen, and still stands.
@@ -102,10 +96,7 @@ def _text(baseline: Baseline) -> str:
 
 
 def _outcome_to_json(outcome: Outcome) -> dict[str, Any]:
-    findings = [
-        {key: value for key, value in mark._asdict().items() if value is not None}
-        for mark in sorted(outcome.marks, key=Mark.sort_key)
-    ]
+    findings = [mark.to_json() for mark in sorted(outcome.marks, key=Mark.sort_key)]
     data = {"status": outcome.status, "findings": findings, "file": outcome.file}
     return {key: value for key, value in data.items() if value}
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import PurePosixPath
 
-from gradmatrix.regression.baseline import Baseline, Outcome, expected_in, versions_of
+from gradmatrix.regression.baseline import Baseline, Outcome, versions_of
 from gradmatrix.regression.marks import Mark, counted, mark_of, unseen
 from gradmatrix.regression.records import Category, Change, Comparison, PackageChange
+from gradmatrix.regression.scope import expected_in, hindrance_in
 from gradmatrix.results import Cell, Finding, Result, Run, Status
-from gradmatrix.runner.request import is_whole_file
 
 FAILING = ("fail", "known")
 UNJUDGED = ("skipped", "unavailable", "inconclusive")
@@ -109,24 +108,34 @@ def _category(before: Status | None, after: Status, worse: bool) -> Category | N
 
 def _absences(run: Run, baseline: Baseline) -> Iterator[Change]:
     """Cells with no result: they are gone, or something kept them from being collected."""
-    ran, expected = {result.cell for result in run.results}, expected_in(run)
-    uncollected = {
-        result.cell: result.status for result in run.results if is_whole_file(result.cell)
-    }
+    ran = {result.cell for result in run.results}
+    expected, hindrance = expected_in(run), hindrance_in(run)
     for cell, old in baseline.outcomes.items():
-        if cell in ran or not expected(cell):
+        if cell in ran:
             continue
-        file = PurePosixPath(old.file or "")
-        places = (Cell(str(place), cell.runtime) for place in (file, *file.parents))
-        hindrance = next(filter(None, map(uncollected.get, places)), None)
-        if hindrance or _is_unavailable(cell, run):
-            after: Status = "skipped" if hindrance == "skipped" else "unavailable"
-            if old.status not in UNJUDGED:
-                yield Change(cell, "no-longer-run", old.status, after, old.status == "pass")
-        else:
+        after: Status = "unavailable"
+        if whole_file := hindrance(cell, old.file):
+            reason = _uncollected(whole_file)
+            after = "skipped" if whole_file.status == "skipped" else after
+        elif not expected(cell):
+            continue
+        elif not (reason := _unavailable(cell, run)):
             yield Change(cell, "removed", old.status, None)
+            continue
+        if old.status not in UNJUDGED:
+            fails = old.status == "pass"
+            yield Change(cell, "no-longer-run", old.status, after, fails, reason=reason)
 
 
-def _is_unavailable(cell: Cell, run: Run) -> bool:
+def _uncollected(whole_file: Result) -> str:
+    what = "is skipped" if whole_file.status == "skipped" else "does not import"
+    said = whole_file.findings[0].message if whole_file.findings else whole_file.reason
+    return f"{whole_file.cell.case} {what}: {said}"
+
+
+def _unavailable(cell: Cell, run: Run) -> str:
+    """Why the cell could not run, or "" if it could have."""
     record = run.runtimes.get(cell.runtime)
-    return record is not None and (not record.python or cell.device in record.unavailable)
+    if record and cell.device in record.unavailable:
+        return f"{cell.device} is unavailable: {record.unavailable[cell.device]}"
+    return f"runtime {cell.runtime} was not built" if record and not record.python else ""

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gradmatrix.regression.baseline import expected_in, versions_of
-from gradmatrix.regression.comparison import FAILING, UNJUDGED, changed_packages
+from gradmatrix.regression.baseline import versions_of
+from gradmatrix.regression.comparison import changed_packages
+from gradmatrix.regression.onsets import Onset, onsets_after
 from gradmatrix.regression.records import Comparison, PackageChange, Summary
 from gradmatrix.regression.storage import locked, readable
 from gradmatrix.regression.table import fold, unfold
@@ -27,7 +28,7 @@ RESULTS_KEPT = 20
 @dataclass(frozen=True)
 class History:
     summaries: tuple[Summary, ...] = ()  # oldest first
-    since: Mapping[Cell, str] = field(default_factory=dict)
+    onsets: Mapping[Cell, Onset] = field(default_factory=dict)
     versions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as last seen
 
 
@@ -37,8 +38,10 @@ def read_history(out: Path) -> History:
         return History()
     data = read_json(path, "history", FORMAT)
     with readable(path, "history", "delete it to start a new one"):
-        since = {cell: row["since"] for cells, row in unfold(data["failing"]) for cell in cells}
-        return History(tuple(map(_summary_from_json, data["runs"])), since, data["runtimes"])
+        onsets: dict[Cell, Onset] = {}
+        for cells, row in unfold(data["failing"]):
+            onsets.update(dict.fromkeys(cells, Onset.from_json(row)))
+        return History(tuple(map(_summary_from_json, data["runs"])), onsets, data["runtimes"])
 
 
 def record(run: Run, comparison: Comparison, out: Path) -> History:
@@ -49,7 +52,7 @@ def record(run: Run, comparison: Comparison, out: Path) -> History:
         index = {
             "format": FORMAT,
             "runs": to_json(history.summaries),
-            "failing": [{**axes, "since": since} for axes, since in fold(history.since)],
+            "failing": [{**axes, **onset.to_json()} for axes, onset in fold(history.onsets)],
             "runtimes": history.versions,
         }
         write_atomically(_index(out), json.dumps(index))
@@ -83,29 +86,9 @@ def _extended(history: History, run: Run, comparison: Comparison) -> History:
     summaries = sorted((*history.summaries, summary), key=lambda one: one.started)
     return History(
         tuple(summaries[-SUMMARIES_KEPT:]),
-        _failing_since(history.since, run, comparison),
+        onsets_after(history.onsets, run, comparison),
         {**history.versions, **versions},
     )
-
-
-def _failing_since(
-    earlier: Mapping[Cell, str], run: Run, comparison: Comparison
-) -> dict[Cell, str]:
-    """A failure stands until its cell passes or is removed: a run that skips it says nothing."""
-    expected, ran = expected_in(run), {result.cell for result in run.results}
-    unbuilt = {name for name, runtime in run.runtimes.items() if not runtime.python}
-    since = {
-        cell: started
-        for cell, started in earlier.items()
-        if cell in ran or cell.runtime in unbuilt or not expected(cell)
-    }
-    failures = {change.cell for change in comparison.failures}
-    for result in run.results:
-        if result.status in FAILING or result.cell in failures:
-            since.setdefault(result.cell, run.started)
-        elif result.status not in UNJUDGED:
-            since.pop(result.cell, None)
-    return since
 
 
 def _summary_from_json(data: Mapping[str, Any]) -> Summary:

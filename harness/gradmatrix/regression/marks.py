@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from gradmatrix.results import Finding, Result
 
+ASSERTIONS = ("AssertionError", "Failed")
+
 
 class Mark(NamedTuple):
     """What identifies a finding from run to run: no line number, count or computed value."""
@@ -31,6 +33,9 @@ class Mark(NamedTuple):
     def sort_key(self) -> tuple[str, ...]:
         return tuple(part or "" for part in self)
 
+    def to_json(self) -> dict[str, str]:
+        return {key: part for key, part in self._asdict().items() if part is not None}
+
 
 def mark_of(finding: Finding) -> Mark:
     if finding.kind in ("scalar-fallback", "host-transfer"):
@@ -41,6 +46,10 @@ def mark_of(finding: Finding) -> Mark:
             function=finding.function,
             source=finding.source and finding.source.strip(),
         )
+    if finding.kind == "error" and finding.cause in ASSERTIONS:
+        # Every failed test raises one of these, so only the line says what it is that failed.
+        source = finding.source and finding.source.strip()
+        return Mark(finding.kind, finding.check, cause=finding.cause, source=source)
     if finding.kind in ("error", "drift"):
         return Mark(finding.kind, finding.check, cause=finding.cause, runtime=finding.runtime)
     return Mark(finding.kind, finding.check, finding.input)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gradmatrix.regression.marks import Mark, mark_of
 from gradmatrix.results import Cell, Finding, Kind, Run, Selection, Status
 
 Category = Literal["regressed", "no-longer-run", "new", "still-failing", "fixed", "removed"]
@@ -21,6 +22,7 @@ class Change:
     after: Status | None  # None when the run lacks it
     fails: bool = False  # whether it fails the run
     findings: tuple[Finding, ...] = ()  # those that the baseline does not cover
+    reason: str | None = None  # why the run has no result for it
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,11 @@ class Bisection:
     builds: int = 0
     seconds: float = 0.0
 
+    @property
+    def affected(self) -> Cell:
+        """The cell on the runtime that has the finding."""
+        return self.cell._replace(runtime=self.from_runtime) if self.change == "fix" else self.cell
+
     def explains(self, cell: Cell) -> bool:
         """Whether this is an answer for the cell, on either of the two runtimes."""
         return cell in (self.cell, self.cell._replace(runtime=self.from_runtime))
@@ -98,6 +105,12 @@ class Review:
     history: tuple[Summary, ...] = ()  # oldest first, and ending with this run if it was recorded
     since: Mapping[Cell, str] = field(default_factory=dict)  # `started` of a failure's first run
     bisections: tuple[Bisection, ...] = ()  # only those whose finding this run still shows
+    found_since: Mapping[tuple[Cell, Mark], str] = field(default_factory=dict)
+
+    def first_seen(self, cell: Cell, finding: Finding | None) -> str | None:
+        """A finding may be younger than its cell's failure."""
+        own = self.found_since.get((cell, mark_of(finding))) if finding else None
+        return own or self.since.get(cell)
 
     @property
     def exit_status(self) -> int:

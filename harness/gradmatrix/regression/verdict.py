@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from gradmatrix.config import Matrix
-from gradmatrix.regression.answers import answers_for, read_answers
+from gradmatrix.regression.answers import answers_for, forget_outdated, read_answers
 from gradmatrix.regression.baseline import Baseline
 from gradmatrix.regression.comparison import compare
 from gradmatrix.regression.drift import with_drift, with_known_drift
@@ -24,6 +24,7 @@ def conclude(run: Run, out: Path, baseline: Baseline | None, matrix: Matrix | No
     """Finishes a run that has just ended: notes its drift and adds it to the history."""
     run = with_known_drift(with_drift(run), matrix)
     comparison = compare(run, baseline)
+    forget_outdated(run, out)
     return _review(run, comparison, record(run, comparison, out), out)
 
 
@@ -34,5 +35,17 @@ def review(run: Run, out: Path, baseline: Baseline | None) -> Review:
 
 def _review(run: Run, comparison: Comparison, history: History, out: Path) -> Review:
     summaries = tuple(one for one in history.summaries if one.started <= run.started)
-    since = {cell: started for cell, started in history.since.items() if started <= run.started}
-    return Review(run, comparison, summaries, since, answers_for(run, out))
+    onsets = {cell: one for cell, one in history.onsets.items() if one.since <= run.started}
+    return Review(
+        run,
+        comparison,
+        summaries,
+        since={cell: onset.since for cell, onset in onsets.items()},
+        bisections=answers_for(run, out),
+        found_since={
+            (cell, mark): since
+            for cell, onset in onsets.items()
+            for mark, since in onset.findings
+            if since <= run.started
+        },
+    )

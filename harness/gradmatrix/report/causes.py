@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from gradmatrix.regression.marks import ASSERTIONS
 from gradmatrix.regression.records import Change, Review
 from gradmatrix.report.command import reproduce
 from gradmatrix.report.footprint import Footprint, footprint
@@ -85,11 +86,8 @@ def find_causes(review: Review) -> list[Cause]:
         if result.status in JUDGED:
             judged[result.cell.case].append(result)
 
-    # The history dates a cell's failure, which says nothing of a finding that joined it later.
-    worsened = {one.cell for one in review.comparison.failures if one.before in ("fail", "known")}
-
     def since(symptoms: list[Symptom]) -> str | None:
-        dates = (review.since.get(one.cell) for one in symptoms if one.cell not in worsened)
+        dates = (review.first_seen(one.cell, one.finding) for one in symptoms)
         return min(filter(None, dates), default=None)
 
     # A mismatch names no faulty line, so two cases join only on other evidence of one fault:
@@ -138,7 +136,7 @@ def _symptoms(review: Review) -> Iterator[Symptom]:
 
 
 def absent(change: Change) -> Symptom:
-    message = f"The baseline has this result as {change.before}, and this run lacks it."
+    message = change.reason or f"The baseline has it as {change.before}, and this run lacks it."
     return Symptom(change.cell, "lost coverage", "missing", message)
 
 
@@ -175,7 +173,7 @@ def _signature(symptom: Symptom) -> Hashable:
     if _is_mismatch(symptom) or symptom.kind in ("crash", "timeout"):
         return symptom.kind, function
     # One failed assertion reads much like another, so its line tells them apart.
-    vague = symptom.pattern in ("AssertionError", "Failed")
+    vague = symptom.pattern in ASSERTIONS
     line = (symptom.site or function) if vague else None
     return symptom.kind, symptom.pattern, wording(symptom.message), line
 

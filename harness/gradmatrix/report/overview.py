@@ -97,7 +97,9 @@ class Overview:
         parts = [f"{self.counts[status]:,} {status}" for status in STATUSES if self.counts[status]]
         if noted := sum(change.after == "pass" for change in self.comparison.failures):
             parts[0] += f" ({noted:,} of them with a new transfer or drift)"
-        return f"{total}: {', '.join(parts)}" if parts else total
+        flaky = sum(result.flaky for result in self.run.results)
+        aside = f"; {flaky:,} flaky" if flaky else ""
+        return f"{total}: {', '.join(parts)}{aside}" if parts else total
 
     @property
     def problems(self) -> list[str]:
@@ -174,7 +176,12 @@ class Overview:
             changed = first.packages.get(runtime) if first else None
             if changed:
                 facts.append(("Changed then", f"{upgrades(changed, 6)} in {runtime}"))
-        facts += [("Bisected", answer.message) for answer in self.bisections(cause.cells)]
+        kind = cause.examples[0].kind
+        facts += [
+            ("Bisected", answer.message)
+            for answer in self.bisections(cause.cells)
+            if answer.kind == kind and answer.affected in cause.cells
+        ]
         return [(label, brief(text, 400)) for label, text in facts if text]
 
 

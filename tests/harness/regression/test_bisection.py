@@ -111,6 +111,22 @@ def test_the_same_finding_is_followed(shelf, history, before, after, note):
     assert note in answer.message
 
 
+@pytest.mark.parametrize(
+    ("history", "before"), [("..UUUUEE", 5), ("UUUEEEEE", 2), ("..RRRREE", 1), (".aaa..bb", 5)]
+)
+def test_errors_of_one_type_are_told_apart(shelf, history, before):
+    """E is the error, R the same reworded, U an unrelated one; a and b are two assertions."""
+    failed = replace(RAISED, message="AssertionError", cause="AssertionError")
+    errors = {
+        "E": RAISED,
+        "R": replace(RAISED, message="TypeError: there is no such keyword"),
+        "U": replace(RAISED, message="TypeError: cannot cast the input"),
+        **{name: replace(failed, source=f"assert {name}") for name in "ab"},
+    }
+    answer = along(shelf, [result(errors[one]) if one in errors else GOOD for one in history])
+    assert verdict(answer) == ("lib", f"1.{before}", f"1.{before + 1}")
+
+
 def test_a_long_run_of_other_failures_is_not_walked(shelf):
     answer = along(shelf, [GOOD] * 4 + [result(RAISED)] * 50 + [BAD] * 10)
     assert verdict(answer) == ("lib", "1.53", "1.54") and answer.builds <= 13

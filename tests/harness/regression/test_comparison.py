@@ -125,6 +125,28 @@ def test_a_file_that_now_skips_itself_loses_coverage():
     assert changes(run(result()), run(skipped)) == [("new", False), ("no-longer-run", True)]
 
 
+@pytest.mark.parametrize(
+    ("part", "lost"),
+    [
+        ({"selection": Selection(keyword="f.py and not float32")}, True),
+        ({"selection": Selection(keyword="other or float32")}, False),
+        ({"selection": Selection(stacks=("jax",))}, False),
+        ({"shard": (1, 2)}, True),
+    ],
+)
+def test_a_skipped_file_loses_what_a_part_of_the_matrix_selects(part, lost):
+    skipped = Result(Cell("cases/f.py", "new"), "skipped", reason="no scipy")
+    failures = compare(run(skipped, **part), Baseline.of(run(result()))).failures
+    assert [one.reason for one in failures] == ["cases/f.py is skipped: no scipy"] * lost
+
+
+def test_another_assertion_is_another_failure():
+    old = Finding("error", "assert 2 == 3", "t.py", 9, "t", "assert b == 3", cause="AssertionError")
+    moved = replace(old, message="assert 1 == 3", line=20, source="  assert b==3")
+    assert between(result(old), result(moved)) == [("still-failing", False)]
+    assert between(result(old), result(replace(old, source="assert a"))) == [("regressed", True)]
+
+
 def test_a_runtime_that_was_not_built_loses_coverage():
     after = run(runtimes={"new": RuntimeRecord(error="no such release")})
     assert changes(run(result()), after) == [("no-longer-run", True)]

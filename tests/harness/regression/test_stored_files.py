@@ -15,9 +15,9 @@ from gradmatrix.regression.baseline import Baseline, accept, read_baseline
 from gradmatrix.regression.drift import with_drift
 from gradmatrix.regression.records import Bisection, PackageChange, Skipped
 from gradmatrix.regression.table import fold, unfold
-from gradmatrix.results import Cell, Selection
+from gradmatrix.results import Cell, Result, Selection
 from gradmatrix.runner import read_run, write_run
-from support.outcomes import MISMATCH, cell, digest, result, run, site
+from support.outcomes import MISMATCH, RAISED, cell, digest, result, run, site
 
 GRID = [
     {"case": f"case{n}", "runtime": runtime, "eltype": eltype, "device": device}
@@ -169,6 +169,40 @@ def test_history_knows_since_when_and_what_changed(tmp_path):
     assert add(7, result(MISMATCH)).since == {cell(): day(7)}
 
 
+def test_each_finding_has_its_own_date(tmp_path):
+    def dates(number, *findings):
+        seen = conclude(run(result(*findings), started=day(number)), tmp_path, None, None)
+        return [seen.first_seen(cell(), finding) for finding in findings]
+
+    loop, moved, copy = (site("t += x[i]", function=name) for name in ("f", "g", "h"))
+    assert dates(1, MISMATCH) == [day(1)]
+    assert dates(2, MISMATCH, loop) == [day(1), day(2)]
+    assert dates(3, moved) == [day(2)]
+    assert dates(4, MISMATCH, moved, copy) == [day(4), day(2), day(4)]
+
+
+def test_drift_keeps_its_date_over_a_run_of_one_runtime(tmp_path):
+    def add(number, *results, **fields):
+        return conclude(run(*results, started=day(number), **fields), tmp_path, baseline, None)
+
+    baseline = Baseline.of(run(result(), result(runtime="old")))
+    new, old = result(digests=digest(2)), result(digests=digest(1), runtime="old")
+    add(1, new, old)
+    add(2, new, selection=Selection(runtimes=("new",)))
+    last = add(3, new, old)
+    assert last.first_seen(cell(), last.run.results[0].findings[0]) == day(1)
+
+
+def test_a_skipped_file_is_dated_and_can_be_accepted_under_a_keyword(tmp_path, path):
+    accept(run(result()), path)
+    skipped = Result(Cell("cases/f.py", "new"), "skipped")
+    for number in (1, 2):
+        seen = conclude(run(skipped, started=day(number)), tmp_path, read_baseline(path), None)
+    assert seen.since == {cell(): day(1)}
+    accept(run(skipped, selection=Selection(keyword="f")), path)
+    assert list(read_baseline(path).outcomes) == [skipped.cell]
+
+
 def test_history_keeps_the_newest(tmp_path, monkeypatch):
     monkeypatch.setattr(history, "SUMMARIES_KEPT", 3)
     monkeypatch.setattr(history, "RESULTS_KEPT", 2)
@@ -189,3 +223,11 @@ def test_an_answer_is_shown_while_its_finding_stands(tmp_path):
     save_answer(answer, tmp_path)
     assert review(run(result(MISMATCH)), tmp_path, None).bisections == (answer,)
     assert review(run(result()), tmp_path, None).bisections == ()
+    assert review(run(result(MISMATCH, runtime="old")), tmp_path, None).bisections == ()
+
+    def after(*results):
+        conclude(run(*results), tmp_path, None, None)
+        return review(run(result(MISMATCH)), tmp_path, None).bisections
+
+    assert after(result(RAISED)) == after(result(status="skipped")) == (answer,)
+    assert after(result()) == ()

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from gradmatrix.regression.marks import mark_of
+from gradmatrix.regression.records import Bisection
 from gradmatrix.report.causes import find_causes
 from gradmatrix.report.footprint import footprint
+from gradmatrix.report.overview import Overview
 from gradmatrix.results import Cell, Finding
 from support.reviews import CONJUGATE, LOOP, TRANSFER, complex_on_old, result, review_of, sweep
 
@@ -70,11 +73,20 @@ def test_what_did_not_run_is_no_witness():
     assert causes(results)[0].where == "autograd on new"
 
 
-def test_a_new_finding_in_a_failing_case_is_shown_without_the_old_ones_date():
+def test_a_new_finding_in_a_failing_case_has_its_own_date():
     now = result("a", "fail", CONJUGATE, LOOP)
     review = review_of([now], before=[result("a", "fail", CONJUGATE)])
-    (cause,) = find_causes(replace(review, since={now.cell: "2020-01-01"}))
-    assert (cause.standing, cause.title, cause.since) == ("regressed", "scalar-fallback", None)
+    found = {(now.cell, mark_of(LOOP)): "2021"}
+    (cause,) = find_causes(replace(review, since={now.cell: "2020"}, found_since=found))
+    assert (cause.standing, cause.title, cause.since) == ("regressed", "scalar-fallback", "2021")
+
+
+def test_an_answer_is_given_for_its_own_finding_alone():
+    now = result("a", "fail", CONJUGATE, LOOP)
+    answer = Bisection(now.cell, "old", "regression", LOOP.kind, "release", "lib", "1", "2", "lib")
+    overview = Overview(replace(review_of([now]), bisections=(answer,)))
+    facts = {cause.examples[0].kind: overview.background(cause) for cause in overview.causes}
+    assert facts == {LOOP.kind: [("Bisected", "lib")], CONJUGATE.kind: []}
 
 
 @pytest.mark.parametrize(

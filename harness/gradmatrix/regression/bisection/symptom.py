@@ -6,12 +6,13 @@ import cmath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 from typing import Literal
 
 from gradmatrix.regression.comparison import UNJUDGED
 from gradmatrix.regression.drift import drift
-from gradmatrix.regression.marks import Mark, mark_of
+from gradmatrix.regression.marks import ASSERTIONS, Mark, mark_of
 from gradmatrix.regression.trials import Trial, import_failure, one_line
 from gradmatrix.results import Cell, Finding, Result
 from gradmatrix.runner.request import is_whole_file
@@ -22,6 +23,7 @@ from gradmatrix.runner.request import is_whole_file
 Sighting = Literal["same", "alike", "clear", "hidden", "unusable"]
 
 _ABORTS = ("error", "crash", "timeout")
+_REWORDED = 0.5  # the share of their words that two messages of one error have in common
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,10 @@ class Symptom:
             if not drift(result, self.clear):
                 return "clear"
             return "alike" if drift(result, self.shown) else "same"
-        usual = _marks(self.clear)
-        kin = [
-            finding
-            for finding in result.findings
-            if _family(finding) == _family(self.finding) and _mark(finding) not in usual
-        ]
+        kin = [one for one in _beyond(result, self.clear) if _is_kin(one, self.finding)]
         if any(_is_same(finding, self.finding) for finding in kin):
             return "same"
-        if self.finding.kind != "drift" and _verdict(result) == _verdict(self.clear):
+        if self.finding.kind != "drift" and _agree(result, self.clear):
             return "clear"
         if import_failure(result):
             return "unusable"
@@ -105,9 +102,8 @@ def find_symptoms(start: Trial, end: Trial) -> list[Symptom]:
 def _differences(cell: Cell, before: Result, after: Result) -> Iterator[Symptom]:
     for shown, clear in ((after, before), (before, after)):
         if clear.status not in UNJUDGED:
-            for finding in shown.findings:
-                if finding.kind != "kink" and _mark(finding) not in _marks(clear):
-                    yield Symptom(cell, finding, shown, clear, shown is after)
+            for finding in _beyond(shown, clear):
+                yield Symptom(cell, finding, shown, clear, shown is after)
     if drifted := drift(after, before):
         yield Symptom(cell, drifted, after, before, True)
 
@@ -128,12 +124,29 @@ def _mark(finding: Finding) -> Mark:
     return mark_of(finding).anywhere()
 
 
-def _marks(result: Result) -> set[Mark]:
-    return {_mark(finding) for finding in result.findings if finding.kind != "kink"}
+def _beyond(result: Result, other: Result) -> list[Finding]:
+    """The findings of `result` that `other` lacks."""
+    return [
+        finding
+        for finding in result.findings
+        if finding.kind != "kink"
+        if not any(_mark(one) == _mark(finding) and _is_kin(one, finding) for one in other.findings)
+    ]
 
 
-def _verdict(result: Result) -> tuple[bool, set[Mark]]:
-    return result.status in UNJUDGED, _marks(result)
+def _agree(first: Result, second: Result) -> bool:
+    judged_alike = (first.status in UNJUDGED) == (second.status in UNJUDGED)
+    return judged_alike and not _beyond(first, second) and not _beyond(second, first)
+
+
+def _is_kin(first: Finding, second: Finding) -> bool:
+    """Whether the same check fails. A release may reword an error, but seldom rewrites it."""
+    if first.kind != "error":
+        return _family(first) == _family(second)
+    if _mark(first) != _mark(second):
+        return False
+    ours, theirs = (_gist(one.message).split()[1:] for one in (first, second))  # less the type
+    return first.cause in ASSERTIONS or SequenceMatcher(None, ours, theirs).ratio() >= _REWORDED
 
 
 def _family(finding: Finding) -> Mark:

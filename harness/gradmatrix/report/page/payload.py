@@ -131,7 +131,10 @@ def _detail(overview: Overview, entry: Entry) -> dict[str, Any]:
         new = change.findings if change and overview.comparison.has_baseline else ()
         detail |= {
             "reason": result.reason and _middle_cut(result.reason),
-            "findings": [_finding(finding, finding in new) for finding in result.findings],
+            "findings": [
+                _finding(finding, finding in new, overview.review.first_seen(cell, finding), since)
+                for finding in result.findings
+            ],
             "facts": _facts(result),
             "printed": bool(result.output),
         }
@@ -140,8 +143,9 @@ def _detail(overview: Overview, entry: Entry) -> dict[str, Any]:
     return _shown({name: value for name, value in detail.items() if value})
 
 
-def _finding(finding: Finding, new: bool) -> dict[str, Any]:
+def _finding(finding: Finding, new: bool, since: str | None, usual: str | None) -> dict[str, Any]:
     return {
+        **({"since": moment(since)} if since and since != usual else {}),
         **to_json(finding),
         "message": _middle_cut(finding.message),
         "points": [pair for pair in finding.points[:MAX_POINTS] if all(map(math.isfinite, pair))],

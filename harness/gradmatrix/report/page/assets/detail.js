@@ -48,6 +48,7 @@ function describeFinding(finding) {
     ["Count", finding.count !== undefined && number(finding.count)],
     ["Bytes", finding.bytes !== undefined && number(finding.bytes)],
     ["Phase", finding.phase],
+    ["Since", finding.since],
     ["Excused", finding.excuse],
   ];
   const location = [site, finding.function && `in ${finding.function}`].filter(Boolean).join(" ");
