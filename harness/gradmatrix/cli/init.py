@@ -5,21 +5,35 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import shlex
+import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from gradmatrix.cli import options
 from gradmatrix.config import UsageError
-from gradmatrix.runner.runtimes.requirements import parse_requirement, read_toml
+from gradmatrix.runner.project import Project, read_project
 
 # The oldest releases that cases can run on. A project's own higher bound still decides.
-_FLOORS = {"numpy": "1.23", "scipy": "1.9", "autograd": "1.5", "jax": "0.4.30", "torch": "2.1"}
-_STACK_OF = {name: name for name in ("torch", "jax", "autograd", "cupy")} | {
-    "gradmatrix": "dualcast"
+_FLOORS = {
+    "numpy": "1.23",
+    "scipy": "1.9",
+    "autograd": "1.5",
+    "jax": "0.4.30",
+    "torch": "2.1",
+    "cupy": "13",
+}
+# Each stack, with the packages that bring it along.
+_USERS = {
+    "torch": {"torch", "torchvision", "torchaudio", "lightning", "pytorch-lightning", "timm"},
+    "jax": {"jax", "flax", "equinox", "optax", "diffrax", "numpyro", "dm-haiku"},
+    "autograd": {"autograd"},
+    "dualcast": {"gradmatrix"},
+    "cupy": {"cupy"},
 }
 
 _FOUNDING_MATRIX = """\
@@ -40,8 +54,8 @@ runtimes:
     python: "{python}"
     resolution: lowest
     packages: {packages}
-  newest:
-    packages: ["."]
+  newest:{newest_python}
+    packages: {project}
 """
 
 _EXAMPLE = '''\
@@ -70,14 +84,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     matrix = Path(args.matrix)
-    pyproject = matrix.parent / "pyproject.toml"
-    settings = read_toml(pyproject) if pyproject.exists() else {}
-    if "project" in settings or "build-system" in settings:
-        text, cases = _for_project(settings.get("project", {}), pyproject)
+    if project := read_project(matrix.parent):
+        text, cases = _for_project(project, matrix.parent / "pyproject.toml")
     else:
         text, cases = _FOUNDING_MATRIX, _founding_cases()
     folder = "cases"
-    if _packages_every_folder(settings, matrix.parent):
+    if project and project.packages_every_folder:
         folder = "tests/cases"  # one of the few names that setuptools passes over
         print(
             "note: setuptools would take reports/ for a package and refuse to build; name yours "
@@ -86,7 +98,9 @@ def execute(args: argparse.Namespace) -> int:
     _create(matrix, f"cases: [{folder}]\n{text}")
     for name, source in cases.items():
         _create(matrix.parent / folder / name, source)
-    print("Next: gradmatrix run" + f" -m {matrix}" * (args.matrix != "matrix.yaml"))
+    print(
+        "Next: gradmatrix run" + f" -m {shlex.quote(str(matrix))}" * (args.matrix != "matrix.yaml")
+    )
     return 0
 
 
@@ -101,16 +115,6 @@ def _create(path: Path, text: str) -> None:
         print(f"wrote {path}")
 
 
-def _packages_every_folder(settings: dict[str, Any], root: Path) -> bool:
-    """Whether the project leaves it to setuptools to find its code in a flat layout."""
-    backend = settings.get("build-system", {}).get("build-backend", "setuptools")
-    named = {"packages", "py-modules", "package-dir"} & {
-        *settings.get("tool", {}).get("setuptools", {})
-    }
-    is_laid_out = any((root / name).exists() for name in ("src", "setup.py", "setup.cfg"))
-    return "project" in settings and backend.startswith("setuptools") and not (named or is_laid_out)
-
-
 def _founding_cases() -> dict[str, str]:
     package = Path(__file__).resolve().parents[1]
     in_wheel, in_checkout = package / "founding", package.parents[1] / "cases" / "founding"
@@ -118,36 +122,76 @@ def _founding_cases() -> dict[str, str]:
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.py"))}
 
 
-def _for_project(project: dict[str, Any], pyproject: Path) -> tuple[str, dict[str, str]]:
-    wanted = filter(None, map(parse_requirement, project.get("dependencies", [])))
-    dependencies: dict[str, Requirement] = {canonicalize_name(one.name): one for one in wanted}
-    families = {re.sub(r"-(cuda|rocm).*", "", name) for name in dependencies}
-    stack = next((stack for name, stack in _STACK_OF.items() if name in families), "numpy")
-    for name, one in dependencies.items():
-        if name not in _FLOORS and all(part.operator[0] in "<!" for part in one.specifier):
-            print(f"note: {name} has no lower bound, so `lowest` gets its very first wheel")
-    from_index = {"numpy", *(name for name, one in dependencies.items() if not one.url)}
-    floors = [f"{name}>={floor}" for name, floor in _FLOORS.items() if name in from_index]
+def _for_project(project: Project, pyproject: Path) -> tuple[str, dict[str, str]]:
+    stack, extra = _find_stack(project)
+    wanted = [*project.dependencies, *project.extras.get(extra, [])]
+    if not wanted:
+        print("note: found no dependencies, so `stacks` is numpy; name another if you use one")
+    itself = f".[{extra}]" if extra else "."
+    pythons = _pythons(project, pyproject)
+    current = f"3.{sys.version_info.minor}"
+    nearest = pythons[0] if pythons[0] > current else pythons[-1]
     matrix = _PROJECT_MATRIX.format(
         stack=stack,
         devices={"cupy": "cuda", "numpy": "cpu", "autograd": "cpu"}.get(stack, "cpu, cuda"),
-        python=_oldest_python(project.get("requires-python", ""), pyproject),
-        packages=json.dumps([".", *floors, f"--only-binary={','.join(sorted(from_index))}"]),
+        python=pythons[0],
+        packages=json.dumps([itself, *_lower_bounds(stack, wanted)]),
+        newest_python="" if current in pythons else f'\n    python: "{nearest}"',
+        project=json.dumps([itself]),
     )
+    return matrix, {"example.py": _example(stack)}
+
+
+def _find_stack(project: Project) -> tuple[str, str]:
+    """The stack that the project uses, and the extra that brings it, if it takes one."""
+    for extra, wanted in {"": project.dependencies, **project.extras}.items():
+        families = {_family(one.name) for one in wanted}
+        for stack, users in _USERS.items():
+            # gradmatrix in an extra is there to test the project, which need not use dualcast.
+            if families & users and not (extra and stack == "dualcast"):
+                return stack, extra
+    return "numpy", ""
+
+
+def _lower_bounds(stack: str, wanted: Iterable[Requirement]) -> list[str]:
+    """The lines that keep `lowest` from releases too old to install or to run a case."""
+    named = [(canonicalize_name(one.name), one) for one in wanted]
+    implied = {"numpy", *({stack} & {"torch", "jax"})}
+    from_index = {*implied, *(name for name, _ in named)} - {name for name, one in named if one.url}
+    floors = []
+    for name in sorted(from_index):
+        parts = [part for other, one in named if other == name for part in one.specifier]
+        if floor := _FLOORS.get(_family(name)):
+            caps = [part for part in parts if part.operator in ("<", "<=", "==", "~=")]
+            if all(cap.contains(floor) or _is_above(cap.version, floor) for cap in caps):
+                floors.append(f"{name}>={floor}")
+            else:
+                print(
+                    f"note: {name} is held below {floor}, the oldest that cases are known to run on"
+                )
+        elif all(part.operator[0] in "<!" for part in parts):
+            print(f"note: {name} has no lower bound, so `lowest` gets its very first wheel")
+    return [*floors, f"--only-binary={','.join(sorted(from_index))}"]
+
+
+def _is_above(version: str, floor: str) -> bool:
+    return Version(version.removesuffix(".*")) > Version(floor)
+
+
+def _family(name: str) -> str:
+    return re.sub(r"(?<=^cupy)-(cuda|rocm).*", "", canonicalize_name(name))
+
+
+def _pythons(project: Project, pyproject: Path) -> list[str]:
+    versions = [f"3.{minor}" for minor in range(10, 40)]
+    if admitted := [one for one in versions if any(project.pythons.filter([one, f"{one}.99"]))]:
+        return admitted
+    mend = f"'{project.pythons}' must admit Python 3.10 or newer"
+    raise UsageError(f"{pyproject}: project.requires-python: {mend}")
+
+
+def _example(stack: str) -> str:
     if stack in ("numpy", "cupy"):
         adjoint = _ADJOINT.format(stack={"numpy": "NumPy", "cupy": "CuPy"}[stack])
-        example = _EXAMPLE.format(
-            adjoint=adjoint, options=", vjp=adjoint", result="xp.matmul(a, x)"
-        )
-    else:
-        example = _EXAMPLE.format(adjoint="", options="", result="xp.sin(xp.matmul(a, x))")
-    return matrix, {"example.py": example}
-
-
-def _oldest_python(requires: str, pyproject: Path) -> str:
-    try:
-        allowed = SpecifierSet(requires)
-        return next(f"3.{n}" for n in range(10, 40) if any(allowed.filter([f"3.{n}", f"3.{n}.99"])))
-    except (InvalidSpecifier, StopIteration):
-        mend = f"{requires!r} must admit Python 3.10 or newer"
-        raise UsageError(f"{pyproject}: project.requires-python: {mend}") from None
+        return _EXAMPLE.format(adjoint=adjoint, options=", vjp=adjoint", result="xp.matmul(a, x)")
+    return _EXAMPLE.format(adjoint="", options="", result="xp.sin(xp.matmul(a, x))")
