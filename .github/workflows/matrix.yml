@@ -41,12 +41,12 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "3.13"}
       - run: python -m pip install nox
-      - run: nox -s matrix -- --shard ${{ matrix.shard }}/${{ strategy.job-total }} --out part
+      - run: nox -s matrix -- --shard ${{ matrix.shard }}/${{ strategy.job-total }}
         continue-on-error: true # `report` gives the verdict, against the baseline
       - uses: actions/upload-artifact@v4
         with:
           name: part-cpu-${{ matrix.shard }}
-          path: part/results.json
+          path: reports/results.json
           if-no-files-found: error
 
   gpu:
@@ -62,12 +62,12 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "3.12"}
       - run: python -m pip install nox ".[cuda13,bfloat16]"
-      - run: nox -s gpu -- --require cuda --out part
+      - run: nox -s gpu -- --require cuda
         continue-on-error: true
       - uses: actions/upload-artifact@v4
         with:
           name: part-gpu
-          path: part/results.json
+          path: reports/results.json
           if-no-files-found: error
 
   report:

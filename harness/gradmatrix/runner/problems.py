@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from gradmatrix.results import Result, Run
 
 
-def find_problems(run: Run) -> tuple[str, ...]:
-    return tuple(_problems(run))
+def find_problems(run: Run, may_lack: Container[str] = ()) -> tuple[str, ...]:
+    """The runtimes in `may_lack` need not have the required devices."""
+    return tuple(_problems(run, may_lack))
 
 
-def _problems(run: Run) -> Iterator[str]:
+def _problems(run: Run, may_lack: Container[str]) -> Iterator[str]:
     for name, record in run.runtimes.items():
         if record.error:
             yield f"runtime {name} could not be built: {record.error}"
@@ -24,7 +25,7 @@ def _problems(run: Run) -> Iterator[str]:
         causes = {
             name: record.unavailable[device]
             for name, record in run.runtimes.items()
-            if device in record.unavailable and name in wanting
+            if device in record.unavailable and name in wanting and name not in may_lack
         }
         for name, cause in causes.items():
             yield f"the required device {device} is missing in runtime {name}: {cause}"

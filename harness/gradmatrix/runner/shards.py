@@ -51,7 +51,10 @@ def merge_runs(paths: Sequence[Path]) -> Run:
         if len({(one.python, *sorted(one.packages.items())) for one in found if one.python}) > 1
     ]
     cut_short = [f"the run of {path} was interrupted" for path, run in parts if not run.complete]
-    return replace(merged, problems=(*find_problems(merged), *conflicts, *cut_short))
+    # What the GPU machine's part requires says nothing of the runtimes that only CPU machines ran.
+    lacking = {name for run in runs if run.required and run.problems for name in run.runtimes}
+    problems = find_problems(merged, may_lack=records.keys() - lacking)
+    return replace(merged, problems=(*problems, *conflicts, *cut_short))
 
 
 def _check_shards(parts: Sequence[tuple[Path, Run]]) -> None:

@@ -99,6 +99,21 @@ def test_a_gpu_run_fills_in_what_a_cpu_run_found_unavailable(merge):
         assert (merged.runtimes, merged.problems) == ({"new": RECORD}, ())
 
 
+def test_a_device_is_required_only_of_the_runtimes_of_the_part_that_required_it(merge):
+    no_gpu = replace(RECORD, unavailable={"cuda": "no driver"})
+    cpu = run(result("a"), result("a", "unavailable", "cuda"), record=no_gpu)
+    cell = Cell("a", "gpu", "jax", "cuda", "float32", "eager")
+    gpu = replace(
+        cpu, runtimes={"gpu": RECORD}, results=(Result(cell, "pass"),), required=("cuda",)
+    )
+    merged = merge(cpu, gpu)
+    assert merged.problems == merge(merged).problems == ()
+    broken = replace(gpu, runtimes={"gpu": no_gpu}, results=(Result(cell, "unavailable"),))
+    assert merge(cpu, replace(broken, problems=find_problems(broken))).problems == (
+        "the required device cuda is missing in runtime gpu: no driver",
+    )
+
+
 def test_a_merge_keeps_each_parts_trouble(merge):
     newer = replace(RECORD, packages={"numpy": "2.1.0"})
     first = run(result("a"), shard=(1, 2))
