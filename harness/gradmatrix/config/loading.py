@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from gradmatrix.config.models import Allow, CellPattern, Downstream, Known, Matrix, RuntimeSpec
-from gradmatrix.config.values import UsageError, unknown
+from gradmatrix.config.values import DEVICES, STACKS, UsageError, unknown
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000  # with aliases expanded
@@ -46,19 +46,25 @@ def load_matrix(path: str | Path) -> Matrix:
         first = error.errors()[0]
         mend = _MENDS.get(first["type"], first["msg"].removeprefix("Value error, "))
         document.refuse(tuple(part for part in first["loc"] if part != "[key]"), mend)
-    _check_runtime_names(matrix, document)
+    _check_names(matrix, document)
     return matrix
 
 
-def _check_runtime_names(matrix: Matrix, document: _Document) -> None:
-    if matrix.downstream:  # those add runtimes of their own
-        return
+def _check_names(matrix: Matrix, document: _Document) -> None:
+    """A misspelt name in a pattern would match nothing, in silence."""
+    specs = [matrix.spec(name) for name in matrix.runtimes]
+    choices = {
+        "stack": dict.fromkeys([*STACKS, *(one for spec in specs for one in spec.stacks)]),
+        "device": dict.fromkeys([*DEVICES, *(one for spec in specs for one in spec.devices)]),
+    }
+    if not matrix.downstream:  # those add runtimes of their own
+        choices["runtime"] = dict.fromkeys(matrix.runtimes)
     for section in ("known", "exclude"):
         for position, entry in enumerate(getattr(matrix, section)):
-            for name in entry.runtime:
-                if "*" not in name and name not in matrix.runtimes:
-                    mend = unknown("runtime", name, matrix.runtimes)
-                    document.refuse((section, position, "runtime"), mend)
+            for axis, names in choices.items():
+                for name in getattr(entry, axis):
+                    if "*" not in name and name not in names:
+                        document.refuse((section, position, axis), unknown(axis, name, names))
 
 
 class _Document:

@@ -75,6 +75,8 @@ def test_a_file_as_users_save_it_reads_as_the_clean_one(load, content):
         (RUNTIMES + "known: [{case: a, reason: b, c d}]", "quote a reason that holds a comma"),
         (RUNTIMES + "known: [{runtime: onw, reason: a}]", "did you mean 'one'"),
         (RUNTIMES + "known: [{case: a, kind: crush, reason: a}]", "did you mean 'crash'"),
+        (RUNTIMES + "exclude: {stack: jxa}", r":2: exclude\[0\].stack: .*did you mean 'jax'"),
+        (RUNTIMES + "known: [{device: cdua, reason: a}]", r"known\[0\].device: .*mean 'cuda'"),
         ("cases: x", "runtimes: this key is required"),
         ("runtimes:\n\ta: {}", ":2: not valid YAML"),
         (RUNTIMES + "timeout:\xa05\ncases: x", "no-break space"),
@@ -106,7 +108,7 @@ def test_a_runtime_takes_what_it_leaves_out_from_the_matrix_or_an_anchor(load):
 
 
 def test_a_plugin_may_name_a_stack_of_its_own(load):
-    assert load(RUNTIMES + "stacks: mlx").stacks == ("mlx",)
+    assert load(RUNTIMES + "stacks: mlx\nexclude: {stack: mlx}").stacks == ("mlx",)
 
 
 def test_the_shipped_matrix_runs_an_old_and_a_new_runtime_by_default():

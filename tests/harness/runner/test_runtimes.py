@@ -54,10 +54,16 @@ def test_lowest_resolution_of_a_group_leaves_the_workers_own_needs_new(root):
     assert (packages["toy"], packages["numpy"]) == ("1.0", "2.0")
 
 
+def test_a_misspelt_option_is_bad_input_and_not_a_failed_build(root):
+    with pytest.raises(UsageError, match=r"matrix.yaml: runtimes.one.packages: .*'--pree'"):
+        build_runtime(matrix(root, packages=["toy", "--pree"]), "one")
+
+
 def test_a_failed_build_gives_the_resolvers_reason_and_builds_cleanly_next_time(root):
     toy = matrix(root, packages=["toy==3.0"])
-    with pytest.raises(BuildError, match=r"no\s+version\s+of\s+toy==3\.0"):
+    with pytest.raises(BuildError, match=r"no\s+version\s+of\s+toy==3\.0") as failure:
         build_runtime(toy, "one")
+    assert "\x1b" not in str(failure.value)
     write_wheel(root / "wheels", "toy", "3.0")
     assert build_runtime(toy, "one").packages["toy"] == "3.0"
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from gradmatrix.config import UsageError
 from gradmatrix.runner.commands import find_uv, run_command
 from gradmatrix.runner.credentials import redact
 from gradmatrix.runner.runtimes.installed import (
@@ -28,6 +29,8 @@ from gradmatrix.runner.runtimes.requirements import parse_requirement
 from gradmatrix.runner.runtimes.tools import tool_variables
 
 WORKER_NEEDS = ("numpy", "pytest")
+# Options go to uv unchecked, so only it can tell a misspelt one.
+_MISREAD = re.compile(r"error: ((unexpected argument|invalid value|a value is required) .*)")
 
 # Values go through the environment, since tox reads braces and backslashes in its own file.
 _TOX_FILE = """
@@ -144,9 +147,13 @@ class Installer:
         except OSError as error:
             raise BuildError(f"cannot run {argv[0]}: {error.strerror}") from None
         if done.returncode:
-            lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+            output = done.stderr.strip() or done.stdout
+            lines = re.sub(r"\x1b\[\d+m", "", output).splitlines()  # tox always colours an error
             first = next((i for i, line in enumerate(lines) if re.match(r"\s*(error|×)", line)), 0)
-            raise BuildError(redact("\n".join(lines[first:][-40:]).strip()))
+            reason = redact("\n".join(lines[first:][-40:]).strip())
+            if misread := _MISREAD.match(reason):
+                raise UsageError(f"uv cannot read this: {misread[1]}; write it as pip takes it")
+            raise BuildError(reason)
 
     def _write(self, name: str, lines: Iterable[str]) -> str:
         path = self._scratch / f"{name}.txt"

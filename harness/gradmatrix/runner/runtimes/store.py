@@ -17,7 +17,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gradmatrix.config import Matrix
+from gradmatrix.config import Matrix, UsageError
 from gradmatrix.config.values import PLUGINS
 from gradmatrix.results import RuntimeRecord
 from gradmatrix.runner.files import write_atomically
@@ -108,6 +108,8 @@ def build_runtime(matrix: Matrix, name: str, newer_than: float = 0.0) -> Runtime
             folder = _find(home, key, newer_than) or _build(recipe, home, key)
             os.utime(folder)
             _prune(home)
+    except UsageError as error:
+        raise UsageError(f"{matrix.path}: runtimes.{name}.packages: {error}") from None
     except OSError as error:
         raise BuildError(str(error)) from None
     return Runtime(name, recipe, folder)
