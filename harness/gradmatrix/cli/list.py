@@ -9,6 +9,7 @@ from gradmatrix.cli import options
 from gradmatrix.regression import with_downstream
 from gradmatrix.report import Progress
 from gradmatrix.runner import plan_matrix
+from gradmatrix.runner.credentials import redact_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +22,10 @@ def execute(args: argparse.Namespace) -> int:
     matrix = with_downstream(options.matrix_from(args), selection.runtimes)
     with Progress() as progress:
         plans = plan_matrix(matrix, selection, progress)
+    renamed = redact_names(cell.case for plan in plans for cell in plan.cells)
     for plan in plans:
         for cell in plan.cells:
+            cell = cell._replace(case=renamed.get(cell.case, cell.case))
             print(*(_printable(axis or "-") for axis in cell), sep="\t")
         if plan.record.error:
             print(

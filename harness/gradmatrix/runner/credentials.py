@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -44,6 +45,19 @@ def redact(text: str) -> str:
 
 def without_credentials(url: str) -> str:
     return re.sub(_USER_INFO.pattern + "@", "", url)
+
+
+def redact_names(cases: Iterable[str]) -> dict[str, str]:
+    """A new name for each case with a credential among its parameters. No two become one."""
+    renamed: dict[str, str] = {}
+    taken: Counter[str] = Counter()
+    for case in sorted({case for case in cases if case.endswith("]")}):
+        name, _, parameters = case[:-1].partition("[")
+        if (hidden := redact(parameters)) != parameters:
+            stem = f"{name}[{hidden}"
+            renamed[case] = f"{stem}{taken[stem] or ''}]"
+            taken[stem] += 1
+    return renamed
 
 
 def redact_result(result: Result) -> Result:

@@ -13,7 +13,7 @@ from typing import Protocol
 from gradmatrix.config import UsageError
 from gradmatrix.results import Cell, Result, Run
 from gradmatrix.runner.commands import run_command
-from gradmatrix.runner.credentials import redact_result
+from gradmatrix.runner.credentials import redact_names, redact_result
 from gradmatrix.runner.excuses import excuse, known_in_use
 from gradmatrix.runner.plan import Plan
 from gradmatrix.runner.problems import find_problems
@@ -72,8 +72,16 @@ class Ledger:
     def close(self, complete: bool, required: Sequence[str]) -> Run:
         request, matrix, asked = self.request, self.request.matrix, self.request.runtimes()
         with self._lock:
-            results = sorted(self._results.values(), key=lambda result: result.cell.sort_key())
+            # Only now, since the workers know a case by its real name.
+            renamed = redact_names(cell.case for cell in self._planned_cells())
+            results = [
+                replace(result, cell=cell._replace(case=renamed[cell.case]))
+                if cell.case in renamed
+                else result
+                for cell, result in self._results.items()
+            ]
             names = [name for name in matrix.runtimes if name in self.plans]
+        results.sort(key=lambda result: result.cell.sort_key())
         run = Run(
             runtimes={name: self.plans[name].record for name in names},
             results=tuple(results),

@@ -68,3 +68,26 @@ def test_credentials_reach_no_result_report_or_log(tmp_path):
     written = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".yaml"]
     for content in [output.encode(), *(path.read_bytes() for path in written)]:
         assert not any(one in content for one in (b"hunter2pass", b"swordfish", b"a1b2c3d4e5f6g7"))
+
+
+def test_a_credential_among_a_tests_parameters_is_hidden_and_loses_no_result(tmp_path):
+    source = """
+        import os, pytest
+
+        @pytest.mark.parametrize("key", [os.environ["A_KEY"], os.environ["B_KEY"], "plain"])
+        def test_key(key):
+            assert key != os.environ["B_KEY"]
+    """
+    matrix = "runtimes: {here: {inherit: true, env: {A_KEY: sesame-a, B_KEY: sesame-b}}}"
+    project = Project(tmp_path, matrix, keys=source)
+    assert "sesame" not in project.run("run", status=1) + project.run("list")
+    assert project.statuses() == {
+        "cases/keys.py::test_key[***]": "pass",
+        "cases/keys.py::test_key[***1]": "fail",
+        "cases/keys.py::test_key[plain]": "pass",
+    }
+
+
+def test_a_bad_keyword_gets_one_line(tmp_path):
+    output = Project(tmp_path, right=RIGHT_CASE).run("run", "-k", "(", status=2)
+    assert "runtimes.here: Wrong expression passed to '-k'" in output.splitlines()[-1]

@@ -146,7 +146,8 @@ class Worker:
             cell = Cell(name, self.job.runtime)
             self._casualties[data] = to_json(self._casualty(cell, end, self._patience, name))
         if word == "refused":
-            raise UsageProblem(data)
+            # pytest's own complaint, without the banner of its session.
+            raise UsageProblem(data.partition("ERROR: ")[2] or data)
 
     def _result(self, cell: Cell) -> Result:
         process, place, limit = self._ready(), None, self._patience
