@@ -8,7 +8,7 @@ from dataclasses import replace
 from dualcast.fusion.graph import LoopNode, Value
 from dualcast.fusion.loop import Loop, Output, conversion
 
-_LEAST_SHRINKING = 32  # so that the partial results are no temporary to speak of
+LEAST_SHRINKING = 32  # so that the partial results are no temporary to speak of
 
 
 def in_two_steps(node: LoopNode) -> list[LoopNode]:
@@ -17,7 +17,7 @@ def in_two_steps(node: LoopNode) -> list[LoopNode]:
     terms = {
         one.axes: math.prod(loop.shape[d] for d in one.axes) for one in loop.outputs if one.fold
     }
-    axes = next((axes for axes, count in terms.items() if _LEAST_SHRINKING <= count < size), None)
+    axes = next((axes for axes, count in terms.items() if LEAST_SHRINKING <= count < size), None)
     if axes is None or size not in terms.values():
         return [node]
     shape = tuple(1 if d in axes else n for d, n in enumerate(loop.shape))

@@ -23,6 +23,7 @@ from dualcast.core.interpreter import (
 from dualcast.core.primitive import Arrays, Fusible, Primitive
 from dualcast.core.sharing import ARGUMENT, lend
 from dualcast.devices.base import Native
+from dualcast.fusion.early_sums import with_early_sums
 from dualcast.fusion.graph import CallNode, LoopNode, Node, Value
 from dualcast.fusion.rows import chained
 from dualcast.fusion.schedule import fuse
@@ -123,7 +124,7 @@ class Program:
 
     def __init__(self, stager: Stager, results: Arrays) -> None:
         outputs: list[Value] = [x._data for x in results]
-        nodes = chained(fuse(stager.nodes, outputs), outputs)
+        nodes = chained(with_early_sums(fuse(stager.nodes, outputs)), outputs)
         outside = [*stager.arguments, *(value for _, value in stager.captured.values())]
         last_use = {value: node for node in nodes for value in (*node.inputs, *node.outputs)}
         values = list(dict.fromkeys([*outside, *last_use, *outputs]))
