@@ -137,7 +137,12 @@ HOSTS: list[tuple[str, Callable[[Any, Any], Any], Any, tuple[str, ...]]] = [
 ]
 # A name, the function, the inputs, and a fault that shows only at a kink.
 AT_KINKS = [
-    ("steep abs", lambda xp, x: xp.abs(x), [0, 1, -1], lambda xp, g: xp.where(g == 0, 3 + g, g)),
+    (
+        "steep abs",
+        lambda xp, x: xp.maximum(x, -x),  # JAX's own abs has a slope of 1 at 0
+        [0, 1, -1],
+        lambda xp, g: xp.where(g == 0, 3 + g, g),
+    ),
     (
         "ties unshared",
         lambda xp, x: xp.max(x),
