@@ -223,3 +223,32 @@ def test_infinite_inputs_and_outputs_leave_the_rest_to_be_judged():
 def test_hard_functions_raise_no_false_alarm(function, x, mode, eltype):
     found = verdict(lambda x: function(x), x, eltype=eltype, modes=[mode])
     assert found.status == "pass", found
+
+
+@pytest.mark.parametrize("steps", [1, 10, 1000])
+@pytest.mark.parametrize("others", [[], [0.3123], [-1.5, 0.875, 1.1]])
+def test_the_edge_of_a_step_neither_raises_an_alarm_nor_hides_a_slope(steps, others):
+    x = gm.values([62.5 / steps, *others])
+
+    def stairs(x):
+        return np.round(x * steps) / steps
+
+    assert by_hand(stairs, lambda u, x: 0 * u, x).status == "pass"
+    assert by_hand(stairs, lambda u, x: 3 * u, x).status != "pass"
+    for slope, status in ((0, "fail"), (1, "pass"), (1.001, "fail")):
+        assert by_hand(lambda x: stairs(x) + x, lambda u, x, k=slope: k * u, x).status == status
+
+
+def test_a_fine_staircase_is_not_given_the_slope_of_its_outline():
+    x = gm.values([-0.0674, 4.8125, -7.40625, -6.625, -3.46875, 2.40625, -0.1787, 7.125, 3.5625])
+    assert by_hand(lambda x: np.round(x * 1000) / 1000, lambda u, x: 0 * u, x).status == "pass"
+
+
+@pytest.mark.parametrize("position", range(4))
+@pytest.mark.parametrize("slope", [0, 1.01, 1.5])
+def test_a_wrong_branch_is_found_from_its_edge(position, slope):
+    def vjp(u, x):
+        return u * (np.abs(x) <= 1) * np.where(np.arange(4) == position, slope, 1)
+
+    x = gm.values([-1.0, 1.0, 1.0, -1.0])
+    assert by_hand(lambda x: np.clip(x, -1, 1), vjp, x).status == "fail"

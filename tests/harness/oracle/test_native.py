@@ -98,3 +98,19 @@ def test_the_scored_set_has_no_false_alarm_and_no_miss(monkeypatch):
         counts = scored["score"](scored["ours"], "torch", seed=0)
     assert set(counts) == {("right", "pass"), ("right", "inconclusive"), ("wrong", "fail")}
     assert counts["right", "inconclusive"] < counts["right", "pass"] / 15
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("name", ["torch", "jax"])
+def test_a_seed_that_draws_other_numbers_in_double_is_named_and_hides_no_other_fault(name):
+    library = pytest.importorskip(name)
+
+    def noisy(x):
+        if name == "jax":
+            return x * library.random.uniform(library.random.key(0), x.shape, x.dtype)
+        return x * library.rand(4, dtype=x.dtype, generator=library.Generator().manual_seed(0))
+
+    found = verdict(noisy, gm.array(4), stack=name, eltype="float32")
+    assert (found.status, "random" in found.reason) == ("inconclusive", True)
+    found = verdict(lambda x: x * x.dtype.itemsize, gm.array(4), stack=name, eltype="float32")
+    assert [finding.kind for finding in found.findings][:1] == ["value-mismatch"]

@@ -19,6 +19,8 @@ _MOST_PROBES = 150
 class Claims:
     """A vector of slopes. Entry k says that along `line(k)` the function has this slope."""
 
+    may_jump = False  # what was taken for noise could as well be a jump at the point
+
     def __init__(
         self,
         derivative: Derivative,
@@ -177,8 +179,11 @@ class Reverse(Claims):
     def _is_noise(self, group: np.ndarray, tried: list[_Residual]) -> bool:
         """Whether the probes, which all agree with the claims, are as good as any could be."""
         usual, _, wider, _ = tried
-        is_precise = self.bounds[group].max() <= 1e-4 * self.scale
-        return is_precise or usual.error <= 30 * usual.rounding or wider.error * 8 < usual.error
+        if self.bounds[group].max() <= 1e-4 * self.scale or usual.error <= 30 * usual.rounding:
+            return True
+        is_rough = wider.error * 8 < usual.error
+        self.may_jump |= is_rough
+        return is_rough
 
     def _residual(
         self, group: np.ndarray, direction: np.ndarray, step: float, is_usual: bool = False

@@ -53,16 +53,26 @@ def verify(claims: Claims) -> Confirmed:
 
 def _verify_around(claims: Claims) -> Confirmed:
     here = _Inquiry(claims).run()
-    if here.kink is None and here.doubt is None:
+    if here.kink is None and here.doubt is None and not claims.may_jump:
         return here
     x = claims.surface.x
     shifts = _NEARBY * signed(claims.rng, len(x))
     near = _Inquiry(claims.near(moved(x, shifts))).run()
     if near.doubt and (shifts[x == 0] < 0).any():  # the domain may begin at 0
         near = _Inquiry(claims.near(moved(x, np.abs(shifts)))).run()
+    if here.kink is not None:
+        _verify_if_defined(claims, moved(x, -shifts))  # each branch has a rule of its own
     if near.doubt or (near.kink is not None and not here.doubt):
         return here
     return near._replace(kink=here.kink)
+
+
+def _verify_if_defined(claims: Claims, x: np.ndarray) -> None:
+    try:
+        there = claims.near(x)
+    except Exception:  # outside the function's domain
+        return
+    _Inquiry(there).run()
 
 
 class _Inquiry:
@@ -186,7 +196,8 @@ class _Inquiry:
         is_steady = bool(np.abs(samples - claim).max() <= _JUMP * abs(claim))
         if not is_smooth and not (is_steady and len(sides) < 2):
             self._note_kink(entry)
-        if is_steady and not sides:
+        is_on_a_tread = claim == 0 and any(side.starts_flat for side in both)
+        if is_steady and not sides and not is_on_a_tread:
             sides = [side for side in both if side.slopes]
         if not sides:
             return

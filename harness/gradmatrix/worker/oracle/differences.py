@@ -41,6 +41,7 @@ class Side(NamedTuple):
     flat: bool  # nothing changed over a long way
     secant: float  # the size of the slope over the widest steps
     step: float  # the one at which it converged
+    starts_flat: bool = False  # the finest steps changed nothing
 
 
 class Surface:
@@ -144,7 +145,7 @@ def _side(steps: np.ndarray, rises: np.ndarray, floor: float, jitter: float) -> 
     good = [k for k in scales if errors[k] <= 0.05 * max(abs(values[k]), secant)]
     best = sorted(good or scales, key=lambda k: errors[k] / max(abs(values[k]), secant, 1e-320))
     slopes = [Slope(float(values[k]), float(errors[k])) for k in best]
-    return Side(slopes, bool(good), False, secant, steps[best[0]] if best else 0.0)
+    return Side(slopes, bool(good), False, secant, steps[best[0]] if best else 0.0, still > 0)
 
 
 def _extrapolated(steps: np.ndarray, quotients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -122,6 +122,11 @@ class Function:
             tangents = self._natives(_inexact(self.inputs), tangent)
             return self._packed(self.outputs, self._jvp(primals, self._constants(), tangents))
 
+    def draws_random(self) -> bool:
+        with self.stack.using(self.device):
+            arrays = self._natives(_inexact(self.inputs), self.point)
+            return self.stack.draws_random(self.flat(self._constants()), arrays)
+
     def flat(self, constants: Sequence[Array]) -> Flat:
         """The function for one evaluation, from native arrays to its floating-point outputs."""
         wanted = [is_floating(slot.eltype) for slot in self.first.slots]

@@ -18,6 +18,8 @@ from gradmatrix.worker.oracle.precision import coarsest, is_floating, largest
 from gradmatrix.worker.oracle.rounding import Comparison, Differs
 from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
 
+_PASS_THEM_IN = "Pass the random numbers in as an input"
+
 
 def check_steady(trial: Trial, calls: int) -> None:
     """Raises `Undecided` for a function whose calls differ by more than rounding."""
@@ -27,7 +29,7 @@ def check_steady(trial: Trial, calls: int) -> None:
         if double is None or double is subject or _varies(double, 4, 2.0**-20):
             raise Undecided(
                 "the function is random: two calls with the same inputs differ by more than "
-                "rounding. Pass the random numbers in as an input"
+                f"rounding. {_PASS_THEM_IN}"
             )
 
 
@@ -53,10 +55,26 @@ def check_value(trial: Trial) -> None:
     if witnesses.double is trial.subject:
         trial.not_checked["value"] = "nothing to compare it with: give `value` or `reference`"
     elif witnesses.double:
-        compare(trial, witnesses.double, "its own run in double precision")
+        _compare_with_double(trial, witnesses.double)
     else:
         raise Undecided(f"{witnesses.no_double}; give the case a `reference`")
     return None
+
+
+def _compare_with_double(trial: Trial, double: Function) -> None:
+    try:
+        compare(trial, double, "its own run in double precision")
+    except Failed:
+        draws = False
+        with suppress(Exception):  # the stack may be unable to trace it
+            draws = double.draws_random()
+        if not draws:
+            raise
+        trial.witnesses.double = None
+        trial.witnesses.no_double = (
+            "the function is random: its seed gives other numbers in the double-precision run"
+        )
+        raise Undecided(f"{trial.witnesses.no_double}. {_PASS_THEM_IN}") from None
 
 
 def compare(trial: Trial, witness: Function, source: str, may_overflow: bool = True) -> None:

@@ -83,6 +83,10 @@ class Stack:
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
         raise NotImplementedError(f"{self.name} has no jit")
 
+    def draws_random(self, function: Flat, arrays: Sequence[Array]) -> bool:
+        """Whether a call is seen to draw random numbers, seeded or not."""
+        return False
+
     def take_apart(self, function: object) -> Module | None:
         """The parts of `function`, if it is a module with parameters."""
         return None

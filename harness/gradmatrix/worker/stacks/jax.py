@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -78,6 +79,9 @@ class Jax(Stack):
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
+
+    def draws_random(self, function: Flat, arrays: Sequence[Array]) -> bool:
+        return bool(re.search(r"= random_\w+", str(jax.make_jaxpr(listed(function))(*arrays))))
 
     @contextmanager
     def watch(self, tally: Tally) -> Iterator[None]:

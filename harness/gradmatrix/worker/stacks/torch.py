@@ -133,6 +133,11 @@ class Torch(Stack):
 
         return call
 
+    def draws_random(self, function: Flat, arrays: Sequence[Array]) -> bool:
+        with _Draws() as draws:
+            function(*arrays)
+        return draws.seen
+
     def take_apart(self, function: object) -> Module | None:
         if not isinstance(function, torch.nn.Module):
             return None
@@ -156,6 +161,22 @@ class Torch(Stack):
         ):
             _hide_from_compiler(torch.Tensor.tolist, _Watcher.__torch_dispatch__)
             yield
+
+
+class _Draws(TorchDispatchMode):
+    """Watches the generators, since attention is tagged as random even with no dropout."""
+
+    seen = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, generators = kwargs or {}, []
+        if torch.Tag.nondeterministic_seeded in op.tags:
+            own = kwargs.get("generator")
+            generators = [own or torch.default_generator, *torch.cuda.default_generators]
+        states = [generator.get_state() for generator in generators]
+        result = op(*args, **kwargs)
+        self.seen |= not all(map(torch.equal, states, (one.get_state() for one in generators)))
+        return result
 
 
 class _Watcher(TorchDispatchMode):
