@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE, since a worker imports it before pytest could.
 from __future__ import annotations
 
 import re
+import glob
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -56,8 +57,16 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Iterator[N
     collectors = called.get_result()
     taken = any(type(collector).__name__ == "Module" for collector in collectors)
     if not taken and parent.config.stash[HOST].is_case_file(file_path):
+        if b"def test" in file_path.read_bytes():
+            _explain_assertions(parent.config, file_path)
         module = parent.ihook.pytest_pycollect_makemodule(module_path=file_path, parent=parent)
         called.force_result([*collectors, module])
+
+
+def _explain_assertions(config: pytest.Config, path: Path) -> None:
+    """pytest does so only in the files that it would have collected itself."""
+    hook: Any = config.pluginmanager.rewrite_hook
+    hook.fnpats = [*getattr(hook, "fnpats", ()), glob.escape(str(path))]
 
 
 @pytest.hookimpl(tryfirst=True)

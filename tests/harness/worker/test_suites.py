@@ -248,3 +248,14 @@ def test_a_runtime_gets_our_packages_and_nothing_else_of_the_runners(tmp_path):
     (result,) = run(tmp_path, {"cases/a.py": source}, python=python, stacks=())
 
     assert (result.status, kinds(result)) == ("pass", [])
+
+
+def test_an_assertion_is_explained_whatever_its_file_is_called(tmp_path):
+    source = """
+        def test_sum():
+            total = 1 + 1
+            assert total == 3
+    """
+    (result,) = run(tmp_path, {"cases/[odd] sums.py": source}, stacks=())
+
+    assert "assert 2 == 3" in result.findings[0].message
