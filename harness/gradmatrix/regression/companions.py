@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from gradmatrix.regression.lab import Lab
 from gradmatrix.regression.releases import Release
-from gradmatrix.regression.trials import Trial, Wish, pinned_version
+from gradmatrix.regression.trials import Trial, Wish, is_by_path, pinned_version
 from gradmatrix.runner import BuildError
 
 # Long enough for a release's companions to be uploaded, too short for what breaks it.
@@ -36,7 +36,9 @@ def ceilings(known: Sequence[Trial]) -> tuple[str, ...]:
         for name, pin in trial.pins.items():
             if version := pinned_version(pin):
                 seen.setdefault(name, []).append(Version(Version(version).public))
-    return tuple(f"{name}<={max(versions)}" for name, versions in seen.items())
+    # A working tree is often ahead of every release.
+    by_path = {name for trial in known for name, pin in trial.pins.items() if is_by_path(pin)}
+    return tuple(f"{name}<={max(seen[name])}" for name in seen if name not in by_path)
 
 
 def try_release(

@@ -16,7 +16,7 @@ from typing import Any
 from gradmatrix.config import Matrix
 from gradmatrix.regression.releases import Release, list_releases
 from gradmatrix.regression.storage import locked
-from gradmatrix.regression.trials import Trial, Wish, pinned_version
+from gradmatrix.regression.trials import Trial, Wish, is_by_path, pinned_version
 from gradmatrix.results import Run
 from gradmatrix.runner import BuildError, find_uv, redact, remove_runtime, run_command, uv_variables
 from gradmatrix.runner.credentials import without_credentials
@@ -79,7 +79,7 @@ class Lab:
         wanted = {**wish.preferred, **wish.fixed}
         if self._template.inherit:
             return wanted  # the builder adds what these need, around the host's packages
-        by_path = {name: pin for name, pin in wanted.items() if "/" in pin}
+        by_path = {name: pin for name, pin in wanted.items() if is_by_path(pin)}
         lines = [wish.fixed.get(name) or by_path.get(name) or name for name in wanted]
         # uv keeps the versions that it finds in its output file, unless they must move.
         output = self._write("pins", filter(pinned_version, wish.preferred.values()))

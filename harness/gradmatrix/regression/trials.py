@@ -64,6 +64,11 @@ def pinned_version(pin: str | None) -> str | None:
     return found[1] if found else None
 
 
+def is_by_path(requirement: str) -> bool:
+    """Whether it names a path or a URL, and so must not be looked up in an index."""
+    return "/" in requirement or requirement.removeprefix("-e ") == "."
+
+
 def import_failure(result: Result) -> str | None:
     """Why the result says nothing of the code under test, if it does not."""
     if result.status in ("skipped", "unavailable"):

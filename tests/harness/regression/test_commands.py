@@ -174,11 +174,26 @@ def test_bisect_goes_on_over_commits_and_into_a_merge(project):
     )
 
 
+def test_bisect_from_a_release_to_the_working_tree(project):
+    write_package(project, ".", "slopes", "1.1", slopes(2))
+    git(project.root, "init")
+    git(project.root, "tag", "v1.1", commit(project.root, "Release"))
+    write_package(project, ".", "slopes", "1.1", slopes(3))
+    culprit = commit(project.root, "Speed up the rule")
+    for version in ("1.0", "1.1"):
+        write_wheel(project.root / "wheels", "slopes", version, slopes(2))
+    two_runtimes(project, "slopes==1.0", ".", how="")
+    shown = project.run("bisect", "square", "--from", "old", "--to", "new", "--git", ".", "--json")
+    answer = answer_in(shown)
+    assert (answer["commit"], answer["before"], answer["after"]) == (culprit, "1.1", "1.1")
+    assert "does not install" not in shown
+
+
 def test_bounds(project):
     for minor, factor in enumerate([3, 2, 2]):
         write_wheel(project.root / "wheels", "slopes", f"1.{minor}", slopes(factor))
-    project.write("pyproject.toml", "[project]\nname = 'ours'\ndependencies = ['slopes>=1.0']")
-    two_runtimes(project, "slopes==1.0", "slopes")
+    write_package(project, ".", "ours", "2.0", "", ["slopes>=1.0"])
+    two_runtimes(project, "slopes==1.0, .", ".", how="")
     shown = project.run("bounds", status=1)
     assert "the lower bound fails with 1.0" in shown and "declare slopes>=1.1" in shown
 

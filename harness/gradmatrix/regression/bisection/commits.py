@@ -14,13 +14,14 @@ from gradmatrix.config import UsageError
 from gradmatrix.regression.bisection.line import Stop, follow
 from gradmatrix.regression.bisection.narrowing import Edge, Narrower
 from gradmatrix.regression.records import Skipped
-from gradmatrix.regression.trials import Trial
+from gradmatrix.regression.trials import Trial, is_by_path
 from gradmatrix.runner import run_command
 
 
 class Repository:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, root: Path) -> None:
+        """`root` is where the paths in pins start."""
+        self._path, self._root = path, root
         folder = self._git("rev-parse", "--path-format=absolute", "--git-common-dir")
         if not folder:
             raise UsageError(
@@ -37,8 +38,7 @@ class Repository:
     def commit_of(self, package: str, trial: Trial) -> str | None:
         """The commit that was installed, or the release's tag, or the one that set its version."""
         version = trial.versions[package]
-        installed = re.findall(r"git\+.*@([0-9a-f]{40})", trial.pins[package])
-        for name in [*installed, *self._tags(package, Version(version))]:
+        for name in [*self._installed(trial.pins[package]), *self._tags(package, Version(version))]:
             if found := self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"):
                 return found[0]
         pattern = f"version_* *= *[\"']?{version.replace('.', '[.]')}[\"']? *$"
@@ -54,6 +54,14 @@ class Repository:
 
     def describe(self, commit: str) -> str:
         return "".join(self._git("log", "-1", "--format=%h (%s)", commit))
+
+    def _installed(self, pin: str) -> list[str]:
+        """The commit of a git URL, or the one that a working tree has checked out."""
+        folder = self._root / pin.removeprefix("-e ")
+        if is_by_path(pin) and folder.is_dir():
+            head = ["rev-parse", "--verify", "--quiet", "HEAD"]
+            return run_command(["git", "-C", folder, *head]).stdout.split()
+        return re.findall(r"git\+.*@([0-9a-f]{40})", pin)
 
     def _tags(self, package: str, version: Version) -> list[str]:
         prefix = rf"(?:{package.replace('-', '[-_.]')}|release|rel|version)?[-_/@]?v?"

@@ -29,7 +29,7 @@ def bisect(
 ) -> Bisection:
     """`selection` names the case, and the two runtimes in order. `tell` is given each step."""
     clock = time.monotonic()
-    repository = Repository(git) if git else None
+    repository = Repository(git, matrix.root) if git else None
     start, end = _ends(matrix, selection)
     symptom = _choose(start, end, selection, tell)
     matrix = _with_one_file(matrix, symptom).model_copy(update={"exclude": ()})
@@ -75,6 +75,9 @@ def _choose(start: Trial, end: Trial, selection: Selection, tell: Callable[[str]
         for trial in (start, end):
             if obstacle := trial.obstacle():
                 raise BuildError(f"{case} did not run on {trial.home}: {obstacle}")
+            if unsure := [one for one in trial.results if one.status == "inconclusive"]:
+                said = f"{case} is inconclusive on {trial.home} ({unsure[0].reason})"
+                raise UsageError(f"{said}, so there is no difference to follow")
         raise UsageError(f"{case} has the same outcome on {both}, so there is nothing to bisect")
     symptom = symptoms[0]
     cell = " ".join(filter(None, (symptom.cell.case, *symptom.cell[2:])))

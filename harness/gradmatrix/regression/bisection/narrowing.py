@@ -15,7 +15,7 @@ from gradmatrix.regression.lab import Lab
 from gradmatrix.regression.records import Skipped
 from gradmatrix.regression.releases import Release
 from gradmatrix.regression.search import find_edge
-from gradmatrix.regression.trials import Trial, Wish, pinned_version
+from gradmatrix.regression.trials import Trial, Wish, is_by_path, pinned_version
 
 
 @dataclass(frozen=True)
@@ -162,10 +162,13 @@ class Narrower:
             return []  # an index may hold a stranger's package of the same name
         first, last = (Version(trial.versions[package]) for trial in (before, after))
         low, high = sorted((first, last))
+        # A working tree keeps the number of its last release, which then lies before it.
+        is_ahead = is_by_path((after if first < last else before).pins[package])
         between = [
             release
             for release in self.lab.releases(package)
-            if low < release.version < high and release.version.local in (low.local, high.local)
+            if low < release.version < high or (is_ahead and low < release.version == high)
+            if release.version.local in (low.local, high.local)
             if not release.version.is_prerelease or (low.is_prerelease and high.is_prerelease)
         ]
         return between if first < last else between[::-1]

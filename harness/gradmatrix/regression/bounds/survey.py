@@ -68,6 +68,8 @@ def survey_bounds(matrix: Matrix, selection: Selection, tell: Callable[[str], No
     with scratch_folder(matrix) as scratch:
         lab = Lab(matrix, list(pythons), execute, scratch)
         lab.remember(reference)
+        # Were the reference itself beyond the lab, every older release would seem to fail.
+        lab.resolve(Wish(home, {}, reference.pins))
         reference = _with_all(lab, reference, requirements)
         limits = tuple(map(declared.as_constraint, requirements))
         surveyor = _Surveyor(lab, reference, pythons, limits, tell)
