@@ -136,6 +136,6 @@ def _uncollected(whole_file: Result) -> str:
 def _unavailable(cell: Cell, run: Run) -> str:
     """Why the cell could not run, or "" if it could have."""
     record = run.runtimes.get(cell.runtime)
-    if record and cell.device in record.unavailable:
+    if record and cell.device and cell.device in record.unavailable:
         return f"{cell.device} is unavailable: {record.unavailable[cell.device]}"
     return f"runtime {cell.runtime} was not built" if record and not record.python else ""

@@ -69,7 +69,7 @@ def drift(result: Result, other: Result) -> Finding | None:
     cause, what, actual, expected = found
     return Finding(
         "drift",
-        f"{what} is {actual} here and {expected} on {other.cell.runtime}",
+        f"{what} is {actual} on {result.cell.runtime} and {expected} on {other.cell.runtime}",
         result.file,
         result.line,
         check="value",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -28,13 +29,17 @@ class Mark(NamedTuple):
         """The same line of code, wherever it has been moved to."""
         if not self.source:
             return self
-        return self._replace(file=None, function=None, source="".join(self.source.split()))
+        code = re.sub(r"""\s#[^"']*$""", "", self.source)  # less a comment
+        return self._replace(file=None, function=None, source="".join(code.split()))
 
     def sort_key(self) -> tuple[str, ...]:
         return tuple(part or "" for part in self)
 
     def to_json(self) -> dict[str, str]:
         return {key: part for key, part in self._asdict().items() if part is not None}
+
+
+LOST_COVERAGE = Mark("lost-coverage")  # has a date in the history, as a finding does
 
 
 def mark_of(finding: Finding) -> Mark:

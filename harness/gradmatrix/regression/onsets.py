@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gradmatrix.regression.comparison import FAILING, UNJUDGED
-from gradmatrix.regression.marks import Mark, mark_of
+from gradmatrix.regression.marks import LOST_COVERAGE, Mark, mark_of
 from gradmatrix.regression.records import Comparison
 from gradmatrix.regression.scope import expected_in
 from gradmatrix.results import Cell, Result, Run
@@ -43,8 +43,10 @@ def onsets_after(
         if cell in results or cell in hindered or cell.runtime in unbuilt or not expected(cell)
     }
     failures = {change.cell for change in comparison.failures}
-    for cell in failures:
-        onsets.setdefault(cell, Onset(run.started))
+    for cell in failures & hindered:
+        old = onsets.get(cell, Onset(run.started))
+        dated = {LOST_COVERAGE: run.started, **dict(old.findings)}
+        onsets[cell] = Onset(old.since, frozenset(dated.items()))
     for cell, result in results.items():
         if result.status in UNJUDGED:
             continue

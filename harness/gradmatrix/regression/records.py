@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gradmatrix.regression.marks import Mark, mark_of
+from gradmatrix.regression.marks import LOST_COVERAGE, Mark, mark_of
 from gradmatrix.results import Cell, Finding, Kind, Run, Selection, Status
 
 Category = Literal["regressed", "no-longer-run", "new", "still-failing", "fixed", "removed"]
@@ -109,8 +109,8 @@ class Review:
 
     def first_seen(self, cell: Cell, finding: Finding | None) -> str | None:
         """A finding may be younger than its cell's failure."""
-        own = self.found_since.get((cell, mark_of(finding))) if finding else None
-        return own or self.since.get(cell)
+        mark = mark_of(finding) if finding else LOST_COVERAGE
+        return self.found_since.get((cell, mark)) or self.since.get(cell)
 
     @property
     def exit_status(self) -> int:

@@ -186,6 +186,8 @@ def _title(symptoms: list[Symptom]) -> str:
     first = symptoms[0]
     if first.standing == "flaky":
         return "failed once"
+    if first.kind == "known":
+        return "xfail"
     patterns = sorted({symptom.pattern for symptom in symptoms if symptom.pattern})
     return f"{first.kind} ({listed(patterns)})" if patterns else first.kind
 

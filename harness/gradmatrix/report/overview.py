@@ -165,6 +165,9 @@ class Overview:
     def background(self, cause: Cause) -> list[tuple[str, str]]:
         """Labelled sentences: why it is excused, since when it fails, and what changed then."""
         facts = [("Known", cause.examples[0].excuse or "")]
+        before = {self.changes[cell].before for cell in cause.cells if cell in self.changes}
+        if cause.fails and before == {"known"}:
+            facts.append(("Baseline", "it was known there, and no `known` entry covers this"))
         first = next((past for past in self.review.history if past.started == cause.since), None)
         if cause.since:
             commit = f", commit {first.commit[:10]}" if first and first.commit else ""

@@ -127,6 +127,11 @@ def test_errors_of_one_type_are_told_apart(shelf, history, before):
     assert verdict(answer) == ("lib", f"1.{before}", f"1.{before + 1}")
 
 
+def test_an_xfail_is_followed_like_an_error(shelf):
+    answer = along(shelf, [result(status="known")] * 3 + [GOOD] * 2)
+    assert (answer.change, *verdict(answer)) == ("fix", "lib", "1.2", "1.3")
+
+
 def test_a_long_run_of_other_failures_is_not_walked(shelf):
     answer = along(shelf, [GOOD] * 4 + [result(RAISED)] * 50 + [BAD] * 10)
     assert verdict(answer) == ("lib", "1.53", "1.54") and answer.builds <= 13
@@ -259,6 +264,8 @@ def test_no_package_is_blamed_for_a_setting(shelf):
 def test_ends_that_allow_no_search(shelf):
     with pytest.raises(UsageError, match="same outcome"):
         along(shelf, [BAD, GOOD, BAD])
+    with pytest.raises(UsageError, match="inconclusive on new"):
+        along(shelf, [GOOD, result(status="inconclusive")])
     with pytest.raises(BuildError, match="runtime old could not be built"):
         along(shelf, [NO_INSTALL, BAD])
     with pytest.raises(BuildError, match="did not run on old"):

@@ -74,7 +74,11 @@ def test_another_number_is_the_same_failure_but_another_kind_is_not():
 
 @pytest.mark.parametrize(
     "moved",
-    [site("t += x[i]", line=80), site("t+=x[i]"), site("t += x[i]", function="g", file="g.py")],
+    [
+        site("t += x[i]", line=80),
+        site("t+=x[i]  # slow"),
+        site("t += x[i]", function="g", file="g.py"),
+    ],
 )
 def test_moving_a_line_is_no_regression(moved):
     assert between(result(site("t += x[i]")), result(moved)) == [("still-failing", False)]

@@ -196,9 +196,9 @@ def test_drift_keeps_its_date_over_a_run_of_one_runtime(tmp_path):
 def test_a_skipped_file_is_dated_and_can_be_accepted_under_a_keyword(tmp_path, path):
     accept(run(result()), path)
     skipped = Result(Cell("cases/f.py", "new"), "skipped")
-    for number in (1, 2):
-        seen = conclude(run(skipped, started=day(number)), tmp_path, read_baseline(path), None)
-    assert seen.since == {cell(): day(1)}
+    for number, one in enumerate([result(MISMATCH), skipped, skipped], 1):
+        seen = conclude(run(one, started=day(number)), tmp_path, read_baseline(path), None)
+    assert (seen.first_seen(cell(), MISMATCH), seen.first_seen(cell(), None)) == (day(1), day(2))
     accept(run(skipped, selection=Selection(keyword="f")), path)
     assert list(read_baseline(path).outcomes) == [skipped.cell]
 

@@ -81,6 +81,12 @@ def test_a_new_finding_in_a_failing_case_has_its_own_date():
     assert (cause.standing, cause.title, cause.since) == ("regressed", "scalar-fallback", "2021")
 
 
+def test_a_failure_that_is_no_longer_known_says_so():
+    before = result("a", "known", replace(CONJUGATE, excuse="upstream"))
+    overview = Overview(review_of([result("a", "fail", CONJUGATE)], before=[before]))
+    assert "no `known` entry" in dict(overview.background(overview.failing[0]))["Baseline"]
+
+
 def test_an_answer_is_given_for_its_own_finding_alone():
     now = result("a", "fail", CONJUGATE, LOOP)
     answer = Bisection(now.cell, "old", "regression", LOOP.kind, "release", "lib", "1", "2", "lib")

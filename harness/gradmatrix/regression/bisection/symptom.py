@@ -5,7 +5,7 @@ from __future__ import annotations
 import cmath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 from typing import Literal
@@ -85,7 +85,10 @@ def result_for(cell: Cell, file: str | None, trial: Trial) -> Result | None:
     own = (r for r in trial.results if r.cell._replace(runtime=cell.runtime) == cell)
     files = [result for result in trial.results if is_whole_file(result.cell)]
     files.sort(key=lambda result: not PurePosixPath(file or "").is_relative_to(result.cell.case))
-    return next(own, None) or next(iter(files), None)
+    found = next(own, None) or next(iter(files), None)
+    if found and found.status == "known" and not found.findings:  # an xfail, which keeps no error
+        return replace(found, findings=(Finding("error", f"xfail: {found.reason}", cause="xfail"),))
+    return found
 
 
 def find_symptoms(start: Trial, end: Trial) -> list[Symptom]:
