@@ -5,8 +5,8 @@ PYTEST_DONT_REWRITE, since a worker imports it before pytest could.
 
 from __future__ import annotations
 
-import re
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
