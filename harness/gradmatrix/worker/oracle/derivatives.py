@@ -137,7 +137,9 @@ class _Inquiry:
         spread, size = high - low, np.maximum(np.abs(low), np.abs(high))
         excess = np.maximum(low - values, values - high) - claims.allowance[left]
         outside = ~(excess <= 0) & ~((excess <= spread) & (spread <= _JUMP * size))
-        jumping = ~outside & ((spread > _JUMP * size) | np.isnan(samples).any(axis=0))
+        # Among very many slopes some pass through 0 close by, which is no jump.
+        least = _JUMP * np.maximum(size, self.is_large * _JUMP * claims.scale)
+        jumping = ~outside & ((spread > least) | np.isnan(samples).any(axis=0))
 
         oddness = np.nan_to_num(np.fmin(excess, size + 1e-300) / (spread + _JUMP * size + 1e-300))
         for entry in left[outside][np.argsort(-oddness[outside], kind="stable")][:_MOST_SWEEPS]:
@@ -185,15 +187,22 @@ class _Inquiry:
         claims, entry = self.claims, int(entries[0])
         claim, samples = float(self.values[entries].sum()), self.samples[:, entries].sum(axis=1)
         direction, weights = claims.line(entries)
+        allowance = float(claims.allowance[entries].sum())
+        is_steady = bool(np.abs(samples - claim).max() <= _JUMP * abs(claim))
+        if self.is_large and is_steady and (plain := self.surface.plain_slope(direction, weights)):
+            miss = abs(claim - plain.value)
+            if miss <= allowance:
+                claims.bounds[entries] = np.fmin(claims.bounds[entries], allowance)
+                return None
+            if miss > 2 * allowance + 100 * (plain.error + np.ptp(samples)):
+                raise Wrong(claims, entries, plain.value, plain.value)
         *both, changed = self.surface.sides(direction, weights)
         sides = [side for side in both if side.converged]
-        allowance = float(claims.allowance[entries].sum())
         is_smooth = len(sides) == 2 and any(
             one.admits(other.value, other.error + claims.precision.tolerance * abs(one.value))
             for one in sides[0].slopes
             for other in sides[1].slopes
         )
-        is_steady = bool(np.abs(samples - claim).max() <= _JUMP * abs(claim))
         if not is_smooth and not (is_steady and len(sides) < 2):
             self._note_kink(entry)
         is_on_a_tread = claim == 0 and any(side.starts_flat for side in both)

@@ -81,6 +81,14 @@ class Surface:
             changed=(a != 0) | (b != 0),
         )
 
+    def plain_slope(self, direction: np.ndarray, weights: np.ndarray) -> Slope | None:
+        """The slope, if probes at two scales find it smooth: a sixth of the cost of `sides`."""
+        wide, fine = (self.probe(direction, step) for step in (2.0**-14, 2.0**-21))
+        value = float(weights @ wide.slope)
+        doubts = (wide.error, wide.gap, fine.gap, fine.slope - wide.slope)
+        error = sum(abs(float(weights @ one)) for one in doubts) + norm(weights * wide.rounding)
+        return Slope(value, error) if error < 1e-4 * abs(value) else None
+
     def sides(self, direction: np.ndarray, weights: np.ndarray) -> tuple[Side, Side, np.ndarray]:
         """The left and right slopes of the weighted outputs, and which outputs ever changed."""
         steps = _steps(self.x, direction, self.eps)

@@ -79,7 +79,7 @@ class Torch(Stack):
             array = array.to_dense()
         if wider := _WIDER.get(self.eltype_of(array)):
             array = array.to(getattr(torch, wider))
-        return np.array(array.clone().numpy(force=True))
+        return array.clone().numpy(force=True)
 
     def eltype_of(self, array: Array) -> str:
         return str(array.dtype).removeprefix("torch.")
