@@ -252,3 +252,22 @@ def test_a_wrong_branch_is_found_from_its_edge(position, slope):
 
     x = gm.values([-1.0, 1.0, 1.0, -1.0])
     assert by_hand(lambda x: np.clip(x, -1, 1), vjp, x).status == "fail"
+
+
+@pytest.mark.parametrize("size", [30, 3000])
+@pytest.mark.parametrize("quarter", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda x: 1 / (x - 1.0001), lambda x: -1 / (x - 1.0001) ** 2),
+        (np.tan, lambda x: np.cos(x) ** -2),
+        (lambda x: np.exp(10 * x), lambda x: 10 * np.exp(10 * x)),
+    ],
+)
+def test_a_wrong_slope_is_not_lost_beside_far_larger_ones(function, slope, quarter, size):
+    x = np.random.default_rng(quarter).uniform(-3, 3, size)
+    wrong = np.argsort(np.abs(slope(x)))[size * quarter // 4]
+    factor = np.where(np.arange(size) == wrong, 1.1, 1)
+    assert by_hand(function, lambda u, x: u * slope(x), gm.values(x)).status == "pass"
+    found = by_hand(function, lambda u, x: u * slope(x) * factor, gm.values(x))
+    assert [finding.index for finding in found.findings] == [(wrong,)]

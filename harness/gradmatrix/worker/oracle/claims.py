@@ -14,6 +14,7 @@ from gradmatrix.worker.oracle.precision import SINGLE, Precision, largest, typic
 Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]
 STEP = 2.0**-14
 _MOST_PROBES = 150
+_DWARFED = 2.0**-10
 
 
 class Claims:
@@ -124,6 +125,7 @@ class Reverse(Claims):
         return direction, self.weights / direction[entries[0]]
 
     def sift(self, group: np.ndarray) -> np.ndarray:
+        self._noise = np.inf
         while len(group) and len(left := self._sift_once(group)) < len(group):
             group = left
         return group
@@ -162,7 +164,17 @@ class Reverse(Claims):
                 alarm, self._lead = 0.0, None  # it was a jump, which this step stops short of
             if self._lead and len(tried) > 1:
                 return group
-        return group[:0] if not alarm and self._is_noise(group, tried) else group
+        if alarm or not self._is_noise(group, tried):
+            return group
+        # The noise may be that of the large entries alone. Go on for as long as it falls.
+        before, self._noise = self._noise, tried[0].error + tried[0].rounding
+        is_falling = self._noise < before / 4 and self.probes < _MOST_PROBES
+        return self.unconfirmed(group[self._dwarfed(group)]) if is_falling else group[:0]
+
+    def _dwarfed(self, group: np.ndarray) -> np.ndarray:
+        """Which entries are slight beside the largest, and so lost in its errors."""
+        sizes = np.abs(self.values[group]) * unit(self.surface.x[group])
+        return sizes < sizes.max() * _DWARFED
 
     def _robust_miss(
         self, group: np.ndarray, direction: np.ndarray, step: float, found: _Residual
@@ -207,7 +219,8 @@ class Reverse(Claims):
         """Where to look first. If one entry is wrong, a ramp over the direction points at it."""
         places = np.arange(len(group))
         if self._lead is None:
-            return places < len(group) // 2
+            dwarfed = self._dwarfed(group)
+            return dwarfed if dwarfed.any() else places < len(group) // 2
         direction, step, plain = self._lead
         ramped = self._residual(group, direction * (1 + places / len(group)), step)
         centre = np.clip(np.nan_to_num(ramped.miss / plain.miss - 1), 0, 1) * len(group)
