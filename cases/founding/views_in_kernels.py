@@ -81,7 +81,7 @@ def a_bad_argument_is_named(x):
 
 SIDE = 3
 SITES = SIDE * SIDE
-LADDERS = 48
+LADDERS = 128
 BETAS = [0.1, 0.2, 0.3, 0.45]
 
 
@@ -155,7 +155,7 @@ def parallel_tempering(betas):
     """How far each mean energy lies from the exact one, beyond four standard errors."""
     spins, energies = ground_states(betas, LADDERS)
     means = dc.zeros_like(energies)
-    for seed, sweeps in enumerate([15, 25]):  # the first run only warms up
+    for seed, sweeps in enumerate([14, 8]):  # the first run only warms up
         temper[LADDERS, len(betas)](spins, betas, energies, means, sweeps, seed)
     exact = dc.asarray(exact_mean_energies(), dtype=betas.dtype, device=betas.device)
     allowed = 4 * dc.std(means, axis=0) / math.sqrt(LADDERS)

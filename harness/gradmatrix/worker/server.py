@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import json
 import os
 import resource
@@ -31,6 +32,7 @@ from gradmatrix.worker.watch import Recorder
 _KEEPS_OUTPUT: tuple[Status, ...] = ("fail", "known", "inconclusive")
 _GROWTH_BYTES = 2**30
 _FEWEST_CELLS = 100  # or large cases would each pay for a start
+_YOUNG_COLLECTIONS = 200  # for each full one
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -118,14 +120,23 @@ class Server:
                 self.channel.send("collected", list(self.inventory.cells()))
             else:
                 self.execute([Cell(*cell) for cell in data])
+        gc.freeze()  # or pytest, as it ends, would spend seconds looking through the same caches
 
     def execute(self, cells: list[Cell]) -> None:
         items = [self.inventory.items.get(cell.case) for cell in cells]
-        for cell, item, following in zip(cells, items, [*items[1:], None], strict=True):
+        for position, (cell, item) in enumerate(zip(cells, items, strict=True)):
             self.prepare(cell, item)
             os.ftruncate(self.log, 0)
             self.channel.send("started", item and self.place(item))
-            result = self.run(cell, item, following) if item else self.inventory.result(cell)
+            if item is None:
+                result = self.inventory.result(cell)
+            elif obstacle := self.axes.obstacle(cell):
+                file, line = self.place(item)
+                result = Result(cell, obstacle.status, reason=obstacle.reason, file=file, line=line)
+            else:
+                later = zip(cells[position + 1 :], items[position + 1 :], strict=True)
+                runnable = (one for next_, one in later if one and not self.axes.obstacle(next_))
+                result = self.run(cell, item, next(runnable, None))
             if fault := driver.fault():
                 crash = Finding("crash", f"the GPU faulted: {fault}", result.file, result.line)
                 output = result.output or tail(self.log) or None
@@ -150,6 +161,9 @@ class Server:
             return
         if case_of_item(item):
             import gradmatrix.worker.oracle  # noqa: F401
+
+            # A full collection goes through all that a stack has cached, and frees little of it.
+            gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS)
         else:
             self.watched()
 

@@ -161,7 +161,10 @@ class Builder:
             if name is None or isinstance(name, ir.Const):
                 return name
             if name not in renamed:
-                renamed[name] = replace(name)
+                is_var = isinstance(name, ir.Var)  # by far the most, and `replace` is slow
+                renamed[name] = (
+                    ir.Var(name.dtype, name.name, name.mutable) if is_var else replace(name)
+                )
             return renamed[name]
 
         self._block.extend(ir.rename(function.body, fresh))

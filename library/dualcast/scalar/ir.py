@@ -29,6 +29,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dualcast.scalar.dtypes import DType
@@ -62,11 +63,12 @@ class Const:
 
     # By bits, so that 0.0 differs from -0.0 and a NaN equals itself.
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and self._bits() == other._bits()
+        return isinstance(other, Const) and self._bits == other._bits
 
     def __hash__(self) -> int:
-        return hash(self._bits())
+        return hash(self._bits)
 
+    @cached_property
     def _bits(self) -> tuple[DType, bytes]:
         return self.dtype, self.value.tobytes()
 

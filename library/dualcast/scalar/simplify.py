@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -11,18 +11,18 @@ from dualcast.scalar import ir
 
 def simplify(function: ir.Function) -> ir.Function:
     aliases: dict[Any, Any] = {}
-    body = _share(function.body, aliases, ChainMap())
+    body = _share(function.body, aliases, {})
     results = tuple(aliases.get(result, result) for result in function.results)
     needed = _needed(body, [*results, *function.accumulators])
     return replace(function, body=_prune(body, needed), results=results)
 
 
-def _share(block: ir.Block, aliases: dict[Any, Any], seen: ChainMap[Any, ir.Var]) -> ir.Block:
+def _share(block: ir.Block, aliases: dict[Any, Any], seen: dict[Any, ir.Var]) -> ir.Block:
     """Drops copies, and steps that repeat one in scope."""
     kept: list[ir.Statement] = []
     for statement in block:
         operands = tuple(aliases.get(name, name) for name in ir.operands_of(statement))
-        inner = [_share(one, aliases, seen.new_child()) for one in ir.blocks_of(statement)]
+        inner = [_share(one, aliases, dict(seen)) for one in ir.blocks_of(statement)]
         if isinstance(statement, ir.If):
             kept.append(ir.If(operands[0], *inner))
         elif isinstance(statement, ir.For):
@@ -30,7 +30,9 @@ def _share(block: ir.Block, aliases: dict[Any, Any], seen: ChainMap[Any, ir.Var]
         elif isinstance(statement, ir.While):
             kept.append(ir.While(operands[0], *inner))
         else:
-            step = replace(statement, args=operands)
+            step = ir.Step(
+                statement.target, statement.op, operands, statement.text, statement.location
+            )
             same = _earlier_value(step, seen)
             if same is None:
                 kept.append(step)
@@ -39,7 +41,7 @@ def _share(block: ir.Block, aliases: dict[Any, Any], seen: ChainMap[Any, ir.Var]
     return tuple(kept)
 
 
-def _earlier_value(step: ir.Step, seen: ChainMap[Any, ir.Var]) -> ir.Atom | None:
+def _earlier_value(step: ir.Step, seen: dict[Any, ir.Var]) -> ir.Atom | None:
     if step.target is None or step.target.mutable or ir.has_effect(step):
         return None
     if any(_may_change(arg) for arg in step.args):

@@ -214,3 +214,22 @@ def test_just_one_evaluation_is_watched():
     judge(case, stacks.load("autograd"), "cpu", "float32", watch=watch)
     watched = [event for event in events if isinstance(event, tuple)]
     assert watched == [("forward", "float32"), ("backward", "rule")]
+
+
+def test_a_jit_cell_reuses_its_twin_s_double_run_unless_the_function_has_changed():
+    state, calls = {"gain": 2.0}, []
+
+    @gm.case(gm.array(4), stacks=["dualcast"], modes=["reverse"])
+    def scaled(x):
+        calls.append(x.dtype)
+        return x * x * state["gain"]
+
+    def doubles(variant):
+        calls.clear()
+        found = judge(case_of(scaled), stacks.load("dualcast"), "cpu", "float32", variant)
+        assert found.status == "pass"
+        return calls.count(np.float64)
+
+    assert doubles("eager") > 4 > doubles("jit")
+    state["gain"] = 3.0
+    assert doubles("jit") > 4

@@ -54,7 +54,7 @@ class Function:
         self.constants = [(self._own(slot), values) for slot, values in inputs.constants]
         self.inputs = Layout(self._own(slot, varying=True) for slot in inputs.layout.slots)
         self.gradient_eltypes: list[str] = []  # of the latest gradient
-        self._memory: dict[tuple[Any, ...], Any] = {}
+        self.memory: dict[tuple[Any, ...], Any] = {}
 
     @cached_property
     def first(self) -> Outputs:
@@ -239,9 +239,9 @@ class Function:
         if self.inputs.size + self.outputs.size > _REMEMBERED_SIZE:
             return method(*vectors)
         key = (method.__name__, *(vector.tobytes() for vector in vectors))
-        if key not in self._memory:
-            self._memory[key] = method(*vectors)
-        return self._memory[key]
+        if key not in self.memory:
+            self.memory[key] = method(*vectors)
+        return self.memory[key]
 
 
 class Gradient(Function):
@@ -257,7 +257,7 @@ class Gradient(Function):
             slot._replace(name=f"the gradient for {slot.name}", python=False)
             for slot in _inexact(base.inputs).slots
         )
-        self._memory = {}
+        self.memory = base.memory.setdefault(("gradient",), {})
 
     def evaluate(self, x: np.ndarray, watch: Watch = nullcontext) -> Outputs:
         gradient = self.base.reverse(*np.split(x, [self.base.inputs.size]))

@@ -23,6 +23,7 @@ from gradmatrix.worker.oracle.precision import (
     largest,
     rounded,
 )
+from gradmatrix.worker.oracle.recall import share
 from gradmatrix.worker.stacks.base import Stack
 
 
@@ -53,7 +54,7 @@ class Witnesses:
             elif _shapes(function) != _shapes(subject):
                 self.no_double = "its outputs have other shapes in double precision"
             else:
-                return function
+                return share(function, subject)
         return None
 
     @cached_property
@@ -69,7 +70,7 @@ class Witnesses:
         for function in candidates:
             try:
                 _ = function.first
-                return function
+                return share(function, self.subject)
             except Exception as error:
                 errors.append(error)
         raise errors[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ _OPERATORS: dict[Any, str] = {
     np.greater_equal: ">=",
 }
 
+_bytecode = lru_cache(4096)(compile)  # the source names no eltype, so many functions share one
+
 
 def compile_function(
     function: ir.Function, stored: Sequence[dtypes.DType | None] = ()
@@ -34,7 +37,7 @@ def compile_function(
     that are not arithmetic go to a method of their buffer, or else of `lanes`, by their first word.
     """
     writer = _Writer(function, stored)
-    exec(compile(writer.source(), f"<dualcast {function.name}>", "exec"), writer.namespace)
+    exec(_bytecode(writer.source(), f"<dualcast {function.name}>", "exec"), writer.namespace)
     return writer.namespace.pop("run")
 
 
