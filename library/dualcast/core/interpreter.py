@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
@@ -17,9 +17,11 @@ from dualcast.core.errors import TracingError
 from dualcast.core.place import Place, common_place, default_place, host_place
 from dualcast.core.primitive import Arrays, Fusible, Primitive
 from dualcast.devices import events
-from dualcast.devices.base import Native
+from dualcast.devices.base import Native, Shape
 from dualcast.fusion.loop import CACHED_FUNCTIONS, Loop, copy_native
+from dualcast.scalar.dtypes import DType
 
+_NOTHING = nullcontext()
 _levels = itertools.count(1)
 _stack: ContextVar[tuple[Interpreter, ...]] = ContextVar("interpreters", default=())
 
@@ -148,8 +150,8 @@ def detach(x: Array) -> None:
 
 
 @lru_cache(CACHED_FUNCTIONS)
-def lowered(primitive: Fusible, specs: tuple[Spec, ...]) -> Loop:
-    return primitive.lower(*specs)
+def lowered(primitive: Fusible, specs: tuple[tuple[Shape, DType], ...]) -> Loop:
+    return primitive.lower(*map(Spec._make, specs))
 
 
 def place_of(primitive: Primitive, inputs: Arrays) -> Place | None:
@@ -166,7 +168,7 @@ def described(primitive: Primitive, inputs: Arrays) -> list[Spec]:
 def _evaluate(primitive: Primitive, inputs: Arrays) -> list[Array]:
     place, operands = place_of(primitive, inputs), [x._data for x in inputs]
     if isinstance(primitive, Fusible):
-        loop = lowered(primitive, tuple([Spec(x.shape, x.dtype) for x in inputs]))
+        loop = lowered(primitive, tuple([(x.shape, x.dtype) for x in inputs]))
         return _arrays(loop.outputs, place, run_loop(loop, place, operands))
     assert place is not None
     specs = described(primitive, inputs)
@@ -174,6 +176,8 @@ def _evaluate(primitive: Primitive, inputs: Arrays) -> list[Array]:
 
 
 def _arrays(specs: Sequence[Any], place: Place | None, natives: list[Native]) -> list[Array]:
+    if len(natives) == 1:
+        return [Array(specs[0].shape, specs[0].dtype, place, natives[0])]
     pairs = zip(specs, natives, strict=True)
     return [Array(spec.shape, spec.dtype, place, native) for spec, native in pairs]
 
@@ -193,7 +197,7 @@ def run_routine(
             copy_native(device, one, one.dtype, memory) if isinstance(one, np.generic) else one
             for one in operands
         ]
-    with np.errstate(all="ignore"):
+    with _NOTHING if primitive.is_view else np.errstate(all="ignore"):
         found = primitive.evaluate(device, *operands)
     natives = found if isinstance(found, list) else [found]
     natives = [np.asarray(one) if isinstance(one, np.generic) else one for one in natives]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple
 
 from dualcast.devices import get_device
@@ -19,6 +20,7 @@ class Place(NamedTuple):
 _default: ContextVar[Place | None] = ContextVar("default_place", default=None)
 
 
+@cache
 def host_place() -> Place:
     return Place(get_device("cpu"), "device")
 

@@ -149,6 +149,8 @@ def cast_number(number: Any, dtype: DType) -> Any:
             return dtype.type(number)
         else:
             raise OverflowError(f"Python integer {number} out of bounds for {dtype}")
+    if type(number) is float and dtype.kind in "fc" and (number == 0 or 1e-4 < abs(number) < 1e4):
+        return dtype.type(number)  # every eltype holds it, so NumPy has nothing to warn of
     with np.errstate(all="ignore"):
         return cast(np.asarray(number), dtype)[()]
 
