@@ -271,3 +271,11 @@ def test_a_wrong_slope_is_not_lost_beside_far_larger_ones(function, slope, quart
     assert by_hand(function, lambda u, x: u * slope(x), gm.values(x)).status == "pass"
     found = by_hand(function, lambda u, x: u * slope(x) * factor, gm.values(x))
     assert [finding.index for finding in found.findings] == [(wrong,)]
+
+
+def test_a_small_element_may_be_rounded_on_the_scale_of_its_neighbours():
+    def pixel(x):
+        return np.floor((x + 1) * 8)
+
+    x = gm.values([-1e-4, 0.8, -0.7, 0.9])  # in half precision the first lands on the next pixel
+    assert by_hand(pixel, lambda u, x: 0 * u, x, eltype="float16").status == "pass"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradmatrix.worker.oracle.layout import LARGE, Layout, moved
+from gradmatrix.worker.oracle.layout import LARGE, Layout
 from gradmatrix.worker.oracle.precision import (
     DOUBLE,
     SINGLE,
@@ -181,12 +181,14 @@ class Comparison:
 
     def _not_sensitive(self, left: np.ndarray) -> np.ndarray:
         """Rounding inside acts like a nudge to the inputs, and may pick another branch."""
-        radius = self.precision.eps * (2 if self.precision.eps > SINGLE.eps else 64)
-        samples = [self.want[left]]
-        for count in range(2 if len(self.point) > LARGE else 16):
-            shifts = self._shifts(radius)
-            shifts[self.inputs :] = 0
-            for point in (moved(self.point, shifts), moved(self.point, -shifts)):
+        is_half = self.precision.eps > SINGLE.eps
+        radius = self.precision.eps * (2 if is_half else 64)
+        samples, own = [self.want[left]], np.where(self.point == 0, 1.0, np.abs(self.point))
+        # Half precision soon adds a small element to a larger number, and rounds it on that scale.
+        shared = np.concatenate([np.fmax(own[at], typical(own[at])) for at in self.layout.spans])
+        for count in range(2 if len(self.point) > LARGE else 32 if is_half else 16):
+            shifts = self._shifts(radius) * np.nan_to_num(shared if count >= 16 else own, posinf=0)
+            for point in (self.point + shifts, self.point - shifts):
                 samples.append(self._safely(self.expected, point)[left])
             allowance = self.allowance[left] + self.noise[left]
             cleared = self._is_among(self.got[left], np.array(samples), allowance)
