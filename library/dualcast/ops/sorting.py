@@ -121,7 +121,12 @@ class ArgExtreme(Primitive):
         return Spec(folded_shape(inputs[0].shape, (self.axis,), self.keepdims), dtypes.int64)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return getattr(device.xp, self.routine)(natives[0], self.axis, keepdims=self.keepdims)
+        xp, (x,), along = device.xp, natives, {"axis": self.axis, "keepdims": self.keepdims}
+        found = getattr(xp, self.routine)(x, **along)
+        if xp is np or x.dtype.kind != "f":
+            return found
+        nans = xp.isnan(x)  # of several, CuPy gives any one
+        return xp.where(xp.any(nans, **along), xp.argmax(nans, **along), found)
 
 
 def _arg_extreme(routine: str, x: Any, axis: int | None, keepdims: bool) -> Array:

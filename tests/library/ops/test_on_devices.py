@@ -68,3 +68,11 @@ def test_random_numbers_are_the_same_on_every_device(cuda):
         return dc.jit(lambda: rng.random(5, device=device))().tolist()
 
     assert draws("cuda") == draws("cpu")
+
+
+def test_of_several_nans_the_first_is_the_extreme(device):
+    values = np.arange(6000.0).reshape(2, 3000)
+    values[0, 1500:] = np.nan
+    x = dc.asarray(values)
+    assert dc.argmax(x, axis=1).tolist() == [1500, 2999]
+    assert dc.argmin(x, axis=1, keepdims=True).tolist() == [[1500], [0]]
