@@ -31,6 +31,7 @@ from dualcast.ops.interop import *
 from dualcast.ops.joining import *
 from dualcast.ops.mapreduce import *
 from dualcast.ops.matrices import *
+from dualcast.ops.numpy_composed import COMPOSED as _COMPOSED
 from dualcast.ops.products import *
 from dualcast.ops.reductions import *
 from dualcast.ops.scans import *
@@ -52,10 +53,24 @@ for _module in (fft, linalg, random):  # for `import dualcast.linalg`
     _sys.modules[_module.__name__.replace(".ops", "")] = _module
 
 
+# What users of CuPy and JAX look for.
+_ELSEWHERE = {
+    "asnumpy": "dc.to_numpy",
+    "identity": "dc.eye",
+    "jacfwd": "dc.jacobian, or dc.jvp for one direction",
+    "jacrev": "dc.jacobian",
+    "ndarray": "dc.Array",
+    "vmap": "dc.broadcast for a function of numbers, or else a leading axis",
+}
+
+
 def __getattr__(name: str) -> _dtypes.DType:
     if name == "bfloat16":  # on demand, since it needs ml_dtypes
         return _dtypes.bfloat16()
-    raise AttributeError(f"module 'dualcast' has no attribute {name!r}")
+    advice = f": use {_ELSEWHERE[name]}" if name in _ELSEWHERE else ""
+    if f"numpy.{name}" in _COMPOSED:
+        advice = f": use np.{name}, which keeps a dualcast array on its device"
+    raise AttributeError(f"module 'dualcast' has no attribute {name!r}{advice}")
 
 
 __all__ = ["fft", "linalg", "nn", "random"]

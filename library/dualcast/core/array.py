@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from dualcast.core.interpreter import Interpreter
 
 
+INTEGER_ADVICE = (
+    ". An integer in a differentiated argument becomes a float: pass it in another argument, or "
+    'declare its dataclass field with metadata={"static": True}'
+)
+
+
 class Spec(NamedTuple):
     shape: Shape
     dtype: DType
@@ -43,7 +49,9 @@ class Array(Methods):
         "_base",
         "_borrowed",
         "_data",
+        "_is_cell",
         "_place",
+        "_steps",
         "_storage",
         "_trace",
         "_views",
@@ -71,6 +79,8 @@ class Array(Methods):
         self._weak = False  # it stands for a Python number
         self._borrowed = False  # it must get storage of its own before it is written or viewed
         self._base: object = None  # what it is a view of, or an alias for
+        self._steps: tuple[tuple[Any, Shape], ...] = ()  # from its base, with each input's shape
+        self._is_cell = False  # if 0-d, it was made as an array and is no stand-in for a scalar
         self._views: WeakValueDictionary[int, Array] | None = None
 
     def _alias(self) -> Array:
@@ -151,6 +161,15 @@ class Array(Methods):
     def __int__(self) -> int:
         return int(self._number("int()", loses_gradient=False))
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round()", loses_gradient=False), digits)
+
+    def __floor__(self) -> int:
+        return math.floor(self._number("math.floor", loses_gradient=False))
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._number("math.ceil", loses_gradient=False))
+
     def __float__(self) -> float:
         return float(self._number("float() or a function of math"))
 
@@ -159,7 +178,8 @@ class Array(Methods):
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
-            raise TypeError(f"only a 0-d integer array is an index, not {self._summary()}")
+            advice = INTEGER_ADVICE if self._trace and self._trace.differentiates else ""
+            raise TypeError(f"only a 0-d integer array is an index, not {self._summary()}{advice}")
         return operator.index(self._number("use as a Python integer"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
@@ -167,7 +187,8 @@ class Array(Methods):
             raise ValueError("NumPy gets a copy of a dualcast array; np.from_dlpack shares one")
         if self._trace is None and self._place and self._place.device.xp is not np:
             raise TypeError("this would copy a GPU array to the host unseen: use dc.to_numpy")
-        return np.asarray(self._read("np.asarray, or a NumPy function that dualcast lacks"), dtype)
+        action = "conversion to a NumPy array (dc.asarray takes a list of traced values)"
+        return np.asarray(self._read(action), dtype)
 
     def __format__(self, spec: str) -> str:
         return format(self._number("formatting", loses_gradient=False), spec) if spec else str(self)

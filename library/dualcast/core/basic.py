@@ -17,6 +17,8 @@ from dualcast.fusion.loop import Loop, Output, conversion, copy_native, copying
 from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
 
+READ_ONLY = "this array is a broadcast or read-only view: write to a copy of it"
+
 
 @dataclass(frozen=True)
 class Copy(Fusible, Linear):
@@ -73,6 +75,9 @@ class BroadcastTo(Linear):
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
         return device.xp.broadcast_to(natives[0], self.shape)
+
+    def written(self, x: Array, value: Array) -> Array:
+        raise ValueError(READ_ONLY)
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return cotangent
@@ -161,7 +166,7 @@ def check_writable(native: Native) -> None:
     pairs = zip(native.shape, native.strides, strict=True)
     repeats = native.size and any(size > 1 and stride == 0 for size, stride in pairs)
     if repeats or not getattr(native.flags, "writeable", True):
-        raise ValueError("this array is a broadcast or read-only view: write to a copy of it")
+        raise ValueError(READ_ONLY)
 
 
 def reshape(x: Array, shape: Shape) -> Array:

@@ -34,6 +34,11 @@ class Interpreter:
     def __init__(self) -> None:
         self.level = next(_levels) if self.differentiates else 0
         self.finished = False
+        self.on_numpy = False  # the outermost transformation was given no dualcast array
+
+    def follows_numpy(self, x: Array) -> bool:
+        """Whether `x` stands for what would be NumPy's, were the function simply called."""
+        return self.on_numpy and x.device == "cpu"
 
     def process(self, primitive: Primitive, inputs: Arrays) -> list[Array]:
         raise NotImplementedError
@@ -92,6 +97,14 @@ def is_differentiated(x: Array) -> bool:
     return trace is not None and trace.differentiates
 
 
+def is_number(x: Array, trace: Interpreter | None) -> bool:
+    """Whether it stands for a scalar of Python's or NumPy's, which never changes in place."""
+    if x._place is None:
+        return True
+    is_array = x.shape or x._is_cell or x._base is not None
+    return not is_array and trace is not None and trace.follows_numpy(x)
+
+
 def bind(primitive: Primitive, *inputs: Array) -> Array:
     (output,) = bind_all(primitive, inputs)
     return output
@@ -117,12 +130,15 @@ def bind_all(primitive: Primitive, inputs: Arrays) -> list[Array]:
         before_write(inputs[position])
     outputs = top.process(primitive, inputs) if top else _evaluate(primitive, inputs)
     if primitive.is_view:
-        _link(outputs[0], inputs[0])
+        link(outputs[0], inputs[0], primitive)
     return outputs
 
 
-def _link(view: Array, parent: Array) -> None:
+def link(view: Array, parent: Array, step: object) -> None:
+    if not parent.shape and is_number(parent, parent._trace if is_differentiated(parent) else None):
+        return  # it has no memory to share
     root = parent._base if isinstance(parent._base, Array) else parent
+    view._steps = (*(() if root is parent else parent._steps), (step, parent.shape))
     if root._views is None:
         root._views = WeakValueDictionary()
     root._views[id(view)] = view

@@ -74,6 +74,10 @@ class Linear(Primitive):
         """The cotangent of one input. Only integer and boolean inputs come with their data."""
         raise NotImplementedError
 
+    def written(self, x: Array, value: Array) -> Array:
+        """For a view: what `x` would be with `value` written to it. This fits a rearrangement."""
+        return self.adjoint(value, 0, x)
+
     def pullback(
         self, cotangents: Derivatives, inputs: Arrays, outputs: Arrays, wanted: Sequence[bool]
     ) -> Derivatives:

@@ -8,12 +8,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from dualcast.core.array import Array, Storage
-from dualcast.core.basic import Assign, Copy
-from dualcast.core.errors import TracingError
+from dualcast.core.basic import Copy
 from dualcast.core.interpreter import (
     before_write,
     bind,
-    bind_all,
     is_differentiated,
     stager,
     trace_of,
@@ -58,26 +56,6 @@ def become_lent(x: Array, value: Array) -> None:
         _watch(x)._borrowed = True
 
 
-def write(target: Array, value: Array) -> None:
-    """`target[...] = value`, broadcasting and converting the value."""
-    if is_differentiated(target) or is_differentiated(value) or target._place is None:
-        Assign(value.dtype, target.dtype).describe(target, value)
-        rebind(target, bind(Copy(target.dtype, target._place, target.shape), value))
-    else:
-        bind_all(Assign(value.dtype, target.dtype), [target, value])
-
-
-def rebind(target: Array, value: Array) -> None:
-    """Changes an array in a way that gradients follow: its handle takes on a fresh value."""
-    outlives_jit = stager() is not None and trace_of(target) is None and target._place is not None
-    if target._base is not None or target._views or target._storage.exposed or outlives_jit:
-        raise TracingError(
-            "a gradient cannot follow this change in place, since the array is an argument or "
-            "shares its memory with another: write x = x + y or x = x.at[index].set(y) instead"
-        )
-    target._become(value)
-
-
 def adopt(native: Native, place: Place | None = None, dtype: DType | None = None) -> Array:
     """An array on the memory of a NumPy or CuPy array."""
     dtype = dtype or dtypes.as_dtype(native.dtype)
@@ -109,7 +87,9 @@ def upload(host: np.ndarray[Any, Any], place: Place) -> Array:
     dtype = dtypes.as_dtype(host.dtype)
     x = Array(host.shape, dtype, place, place.device.upload(np.asarray(host, dtype), place.memory))
     # Each call of a compiled function gets its own, since it may be written to.
-    return bind(Copy(dtype), x) if stager() else x
+    x = bind(Copy(dtype), x) if stager() else x
+    x._is_cell = True
+    return x
 
 
 def is_native(value: Any) -> bool:

@@ -10,9 +10,11 @@ import numpy as np
 from dualcast.core.array import Array
 from dualcast.nn.activations import sigmoid
 from dualcast.nn.parameters import Seed, uniform
+from dualcast.ops import random
 from dualcast.ops.functions import tanh, where
 from dualcast.ops.operands import operand
 from dualcast.ops.products import matmul
+from dualcast.ops.random import Generator
 from dualcast.ops.views import split
 from dualcast.scalar.dtypes import float32
 
@@ -79,6 +81,8 @@ def dropout(x: Any, /, rate: float, generator: Any) -> Array:
     """Zeroes a share of the elements, chosen by a dc.random generator, and scales the rest up."""
     if not 0 <= rate < 1:
         raise ValueError(f"the rate of dropout must be at least 0 and below 1, not {rate}")
+    if not isinstance(generator, Generator) and generator is not random:
+        raise TypeError(f"dropout needs a dc.random.default_rng(seed), not {generator!r}")
     x = operand(x)
     draws = generator.random(x.shape, dtype=float32, device=x.device, memory=x.memory)
     return where(draws < rate, 0, x / (1 - rate))

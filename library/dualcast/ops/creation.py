@@ -66,7 +66,9 @@ def full(
     BroadcastTo(shape).describe(value)
     place = resolve_place(device, memory, value._place)
     value = move(value, place) if value._place else value
-    return bind(Copy(_eltype(dtype, value.dtype), place, shape), value)
+    x = bind(Copy(_eltype(dtype, value.dtype), place, shape), value)
+    x._is_cell = True
+    return x
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: Name = None, memory: Name = None) -> Array:
@@ -87,32 +89,46 @@ def empty(shape: Any, dtype: Any = None, *, device: Name = None, memory: Name = 
     return Array(shape, dtype, place, place.device.empty(shape, dtype, place.memory))
 
 
-def _like(x: Any, dtype: Any, device: Name, memory: Name) -> dict[str, Any]:
+def _like(x: Any, dtype: Any, shape: Any, device: Name, memory: Name) -> dict[str, Any]:
     x = operand(x)
     place, dtype = resolve_place(device, memory, x._place), _eltype(dtype, x.dtype)
-    return {"shape": x.shape, "dtype": dtype, "device": place.device.name, "memory": place.memory}
+    shape = x.shape if shape is None else shape
+    return {"shape": shape, "dtype": dtype, "device": place.device.name, "memory": place.memory}
 
 
 def full_like(
-    x: Any, /, fill_value: Any, dtype: Any = None, *, device: Name = None, memory: Name = None
+    x: Any,
+    /,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    shape: Any = None,
+    device: Name = None,
+    memory: Name = None,
 ) -> Array:
     """`full` with the shape, eltype, device and memory of an array."""
-    return full(fill_value=fill_value, **_like(x, dtype, device, memory))
+    return full(fill_value=fill_value, **_like(x, dtype, shape, device, memory))
 
 
-def zeros_like(x: Any, /, dtype: Any = None, *, device: Name = None, memory: Name = None) -> Array:
+def zeros_like(
+    x: Any, /, dtype: Any = None, *, shape: Any = None, device: Name = None, memory: Name = None
+) -> Array:
     """`zeros` with the shape, eltype, device and memory of an array."""
-    return zeros(**_like(x, dtype, device, memory))
+    return zeros(**_like(x, dtype, shape, device, memory))
 
 
-def ones_like(x: Any, /, dtype: Any = None, *, device: Name = None, memory: Name = None) -> Array:
+def ones_like(
+    x: Any, /, dtype: Any = None, *, shape: Any = None, device: Name = None, memory: Name = None
+) -> Array:
     """`ones` with the shape, eltype, device and memory of an array."""
-    return ones(**_like(x, dtype, device, memory))
+    return ones(**_like(x, dtype, shape, device, memory))
 
 
-def empty_like(x: Any, /, dtype: Any = None, *, device: Name = None, memory: Name = None) -> Array:
+def empty_like(
+    x: Any, /, dtype: Any = None, *, shape: Any = None, device: Name = None, memory: Name = None
+) -> Array:
     """`empty` with the shape, eltype, device and memory of an array."""
-    return empty(**_like(x, dtype, device, memory))
+    return empty(**_like(x, dtype, shape, device, memory))
 
 
 def arange(

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualcast.core.array import Array
+from dualcast.core.array import INTEGER_ADVICE, Array
 from dualcast.core.basic import Reshape, host_number
 from dualcast.core.guard import note_scalar_indexing
 from dualcast.core.interpreter import bind, is_differentiated, stager, trace_of
 from dualcast.core.methods import register
 from dualcast.core.place import default_place
-from dualcast.core.sharing import is_native, rebind, upload, write
+from dualcast.core.rebinding import rebind, write
+from dualcast.core.sharing import is_native, upload
 from dualcast.devices.base import Shape
 from dualcast.ops.axes import as_shape
 from dualcast.ops.conversion import asarray
@@ -66,7 +67,10 @@ def _entry(entry: Any) -> Any:
         entry = entry if entry.size else entry.astype(dtypes.int64)
     if isinstance(entry, Array) or is_native(entry):
         if entry.dtype.kind not in "biu":
-            raise IndexError(f"an array of indices holds integers or booleans, not {entry.dtype}")
+            advice = INTEGER_ADVICE if isinstance(entry, Array) and is_differentiated(entry) else ""
+            raise IndexError(
+                f"an array of indices holds integers or booleans, not {entry.dtype}{advice}"
+            )
         if not isinstance(entry, np.ndarray):
             return operand(entry)
         return entry if entry.ndim or entry.dtype == bool else int(entry)

@@ -34,6 +34,8 @@ __all__ = [
 ]
 # fmt: on
 
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
 
 @dataclass(frozen=True)
 class Concat(Linear):
@@ -127,13 +129,18 @@ def tile(x: Any, repetitions: Any, /) -> Array:
 
 
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    """Surrounds the array with a constant. The widths are one, a pair, or a pair for each axis."""
-    if mode != "constant":
-        raise ValueError(f"pad has only the mode 'constant', not {mode!r}")
+    """Surrounds the array, as NumPy does. The widths are one, a pair, or a pair for each axis."""
+    if mode not in _PAD_MODES:
+        raise ValueError(f"pad has the modes {', '.join(_PAD_MODES)}, not {mode!r}")
     x, fill = placed(x, constant_values)
     if fill.ndim:
         raise ValueError("pad takes one number as constant_values")
     widths = [as_shape(pair) for pair in np.broadcast_to(pad_width, (x.ndim, 2))]
+    if mode != "constant":
+        for axis, pair in enumerate(widths):
+            picks = np.pad(np.arange(x.shape[axis]), pair, mode)  # type: ignore[call-overload]
+            x = x[(slice(None),) * axis + (picks,)]
+        return x if widths else copied(x)
     shape = [size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)]
     key = tuple(range(pair[0], pair[0] + size) for size, pair in zip(x.shape, widths, strict=True))
     return bind(Overwrite(key), broadcast_to(astype(fill, x.dtype, copy=False), shape), x)

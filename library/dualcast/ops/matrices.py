@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from dualcast.core.array import Array
+from dualcast.core.rebinding import Mirror
 from dualcast.ops import reductions
 from dualcast.ops.axes import one_axis
 from dualcast.ops.creation import positions
@@ -20,6 +22,10 @@ __all__ = ["cross", "diag", "diagonal", "trace"]
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A copy of a diagonal of two axes, as the last axis."""
+    return Mirror(partial(_diagonal, offset, axis1, axis2))(operand(x))
+
+
+def _diagonal(offset: int, axis1: int, axis2: int, x: Array) -> Array:
     x = moveaxis(x, (axis1, axis2), (-2, -1))
     corner = x[..., max(-offset, 0) :, max(offset, 0) :] if offset else x
     steps = positions(min(corner.shape[-2:]), x._place)

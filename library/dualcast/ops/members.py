@@ -10,7 +10,8 @@ import numpy as np
 
 from dualcast.core.array import Array
 from dualcast.core.methods import register
-from dualcast.ops import conversion, functions, indexing, products, reductions, views
+from dualcast.core.rebinding import Mirror, is_replaced
+from dualcast.ops import conversion, functions, indexing, products, reductions, sorting, views
 from dualcast.ops.eltypes import astype
 from dualcast.ops.inspection import namespace
 from dualcast.ops.numpy_calls import call_as_numpy, is_known, parameters, store
@@ -35,7 +36,7 @@ def _like_numpy(name: str) -> Callable[..., Any]:
 def _in_place(name: str) -> Callable[[Array, Any], Any]:
     def operate(x: Array, other: Any) -> Any:
         result = getattr(x, f"__{name}__")(other)
-        if result is NotImplemented or x._place is None:  # a number is replaced, as in Python
+        if result is NotImplemented or is_replaced(x, result):
             return result
         if result.shape != x.shape:
             raise ValueError(f"an array of shape {x.shape} cannot hold {result.shape} in place")
@@ -78,14 +79,20 @@ def _to_device(x: Array, device: str, /, memory: str | None = None, *, stream: N
     return conversion.to_device(x, device, memory)
 
 
-def _part(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+_REAL = Mirror(functions.real, lambda z, values: functions.complex(values, functions.imag(z)))
+_IMAG = Mirror(functions.imag, lambda z, values: functions.complex(functions.real(z), values))
+
+
+def _part(mirror: Mirror) -> Callable[[Array], Array]:
     """A part of a complex array is a copy, which jit can fuse. A write to it would be lost."""
 
     def part(x: Array) -> Array:
-        if function is functions.real and x.dtype.kind != "c":
+        is_complex = x.dtype.kind == "c"
+        if mirror is _REAL and not is_complex:
             return x
-        found = function(x)
-        _parts[id(found)] = found
+        found = mirror(x) if is_complex and x.shape else mirror.read(x)
+        if found._base is None:
+            _parts[id(found)] = found
         return found
 
     return part
@@ -102,25 +109,27 @@ def _setitem(x: Array, index: Any, value: Any) -> None:
 
 
 def _set_real(x: Array, values: Any) -> None:
-    x[...] = functions.complex(values, functions.imag(x)) if x.dtype.kind == "c" else values
+    x[...] = _REAL.written(x, values) if x.dtype.kind == "c" else values
 
 
 def _set_imag(x: Array, values: Any) -> None:
-    x[...] = functions.complex(functions.real(x), values)
+    x[...] = _IMAG.written(x, values)
 
 
 _MEMBERS = {
     "T": property(views.transpose),
     "mT": property(views.matrix_transpose),
     "H": property(products.adjoint),
-    "real": property(_part(functions.real), _set_real),
-    "imag": property(_part(functions.imag), _set_imag),
+    "real": property(_part(_REAL), _set_real),
+    "imag": property(_part(_IMAG), _set_imag),
     "itemsize": property(lambda x: x.dtype.itemsize),
     "astype": astype,
     "conj": functions.conj,
     "conjugate": functions.conj,
     "copy": conversion.copy,
     "fill": lambda x, value: x.__setitem__(..., value),
+    "sort": lambda x, axis=-1: x.__setitem__(..., sorting.sort(x, axis=axis)),
+    "get": conversion.to_numpy,
     "flatten": lambda x: views.reshape(x, x.size, copy=True),
     "__contains__": lambda x, value: bool(reductions.any(x == value)),
     "__divmod__": lambda x, other: (x // other, x % other),

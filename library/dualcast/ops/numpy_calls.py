@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from dualcast.core.array import Array
+from dualcast.core.errors import TracingError
+from dualcast.core.interpreter import stager
 from dualcast.core.methods import register
-from dualcast.core.sharing import is_native, write
+from dualcast.core.rebinding import write
+from dualcast.core.sharing import is_native
 from dualcast.ops import functions, scans, selecting
 from dualcast.ops.eltypes import astype
 from dualcast.ops.inspection import namespace
 from dualcast.ops.mapreduce import FOLDS
+from dualcast.ops.numpy_composed import COMPOSED
 from dualcast.ops.operands import operand
 from dualcast.ops.views import reshape
 from dualcast.scalar import dtypes
@@ -30,6 +34,7 @@ _SYNONYMS = {
     "round_": "round",
     "radians": "deg2rad",
     "degrees": "rad2deg",
+    "trapz": "trapezoid",
 }
 _KEYWORDS = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 _HINTS = {"kind", "stable", "optimize", "assume_unique", "overwrite_input"}  # never change results
@@ -43,12 +48,19 @@ _NUMPY_ONLY: dict[Any, Callable[..., Any]] = {
     np.isrealobj: lambda x, /: not dtypes.is_complex(x.dtype),
     np.where: lambda x, /, *rest: functions.where(x, *rest) if rest else selecting.nonzero(x),
     np.copyto: lambda target, source, /: store(target, operand(source)),
+    np.real: lambda x, /: x.real,
+    np.imag: lambda x, /: x.imag,
     np.divmod: lambda a, b, /: (functions.floor_divide(a, b), functions.remainder(a, b)),
 }
 
 
 def store(target: Any, value: Array) -> Any:
     """Writes a result over an array, which must be of its kind of eltype or a wider one."""
+    if is_native(target) and stager() is not None:
+        raise TracingError(
+            "jit cannot write to a NumPy or CuPy array, whose own operations it does not record: "
+            "write x = x + y, or make the array with dc.zeros or np.zeros_like(x)"
+        )
     array = operand(target[None] if isinstance(target, np.ndarray) and not target.ndim else target)
     order = "buifc"
     narrows = order.index(dtypes.kind(value.dtype)) > order.index(dtypes.kind(array.dtype))
@@ -62,6 +74,8 @@ def _ours(x: Array, function: Any, module: str = "numpy") -> Callable[..., Any]:
     name, ours = _SYNONYMS.get(function.__name__, function.__name__), namespace(x)
     if function in _NUMPY_ONLY:
         return _NUMPY_ONLY[function]
+    if (composed := COMPOSED.get(f"{module}.{name}")) is not None:
+        return composed
     if module in ("numpy.linalg", "numpy.fft"):
         ours = getattr(ours, module.removeprefix("numpy."))
     elif module != "numpy":
@@ -96,7 +110,8 @@ def _array_ufunc(x: Array, ufunc: Any, method: str, *values: Any, **options: Any
         result = _SCANS[ufunc](*values, **{"axis": 0, **options})
     elif method == "at" and ufunc is np.add:
         target, index, addend = values
-        return write(operand(target), operand(target).at[index].add(addend))
+        store(target, operand(target).at[index].add(addend))
+        return None
     elif method in ("__call__", "outer") and len(targets) < 2:
         if method == "outer":
             first, second = map(operand, values)

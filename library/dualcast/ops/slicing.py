@@ -46,6 +46,9 @@ class Slice(Linear):
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return embed(inputs[0].shape, [self.key], [cotangent])
 
+    def written(self, x: Array, value: Array) -> Array:
+        return bind(Overwrite(self.key), x, value)
+
 
 @dataclass(frozen=True)
 class Embed(Linear):

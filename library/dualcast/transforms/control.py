@@ -114,12 +114,18 @@ class _CustomCall:
         outputs = Numbers(pair[0])
         arrays, self.outputs = outputs.arrays, outputs.emptied()
         residuals = tree_map(_kept, pair[1])
+        # One with no array in it reaches the rule as the very object that was given.
+        static = [
+            tree_map(_kept, one) if _holds_array(one) else one for one in self.static.values()
+        ]
 
         def pullback(cotangents: Derivatives) -> Derivatives:
             pairs = zip(cotangents, outputs.arrays, strict=True)
             seeds = [lend(filled(0, like) if one is None else one) for one, like in pairs]
-            given = tree_map(lambda one: lend(one) if isinstance(one, Array) else one, residuals)
-            return self._checked(self.bwd(*self.static.values(), given, outputs.rebuild(seeds)))
+            given = [tree_map(_lent, one) if _holds_array(one) else one for one in static]
+            return self._checked(
+                self.bwd(*given, tree_map(_lent, residuals), outputs.rebuild(seeds))
+            )
 
         return arrays, pullback
 
@@ -138,6 +144,15 @@ def _kept(residual: Any) -> Any:
     if isinstance(residual, Array):
         return snapshot(residual)
     return residual.copy() if is_native(residual) else residual
+
+
+def _lent(kept: Any) -> Any:
+    """A pullback can be called again, so a rule must not be able to change what was kept."""
+    return lend(kept) if isinstance(kept, Array) else _kept(kept)
+
+
+def _holds_array(tree: Any) -> bool:
+    return any(isinstance(leaf, Array) or is_native(leaf) for leaf in flatten(tree)[0])
 
 
 def _any_differentiated(tree: Any) -> bool:

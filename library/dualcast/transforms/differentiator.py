@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from dualcast.core.array import Array
 from dualcast.core.errors import TracingError
-from dualcast.core.interpreter import Interpreter, trace_of
+from dualcast.core.interpreter import Interpreter, trace_of, unstaged
 from dualcast.core.primitive import Arrays, Derivatives, Primitive
+from dualcast.core.rebinding import is_sure_view, refresh
 from dualcast.core.sharing import ARGUMENT, become_lent, snapshot
 from dualcast.ops.mapping import Map
 from dualcast.scalar import dtypes
@@ -62,10 +63,17 @@ class Differentiator(Interpreter):
                 "outside code a rule with dc.custom_vjp, or take dc.stop_gradient(x) first if no "
                 "gradient is meant"
             )
+        if self.finished and is_sure_view(x):  # its base may have changed since
+            self.release(x)
+            return x
         return x._data.primal
 
     def release(self, x: Array) -> None:
-        become_lent(x, x._data.primal)
+        with unstaged():  # or a later jit that merely reads it would take it over
+            if is_sure_view(x):
+                refresh(x)
+            else:
+                become_lent(x, x._data.primal)
 
     def run_custom(self, custom: Custom, primals: Arrays) -> tuple[Arrays, Pullback]:
         outputs, pullback = custom.run(primals)

@@ -8,7 +8,7 @@ from typing import Any
 
 from dualcast.core.array import Array
 from dualcast.core.basic import filled, project
-from dualcast.core.interpreter import trace_of
+from dualcast.core.interpreter import interpreters, trace_of
 from dualcast.core.primitive import Arrays, Derivatives
 from dualcast.core.sharing import lend
 from dualcast.core.trees import tree_map
@@ -34,6 +34,8 @@ class FlatCall:
         self.form = boundary.output_form(self.inputs.forms)
 
     def __call__(self, arrays: list[Array]) -> Arrays:
+        *outer, trace = interpreters()
+        trace.on_numpy = outer[0].on_numpy if outer else self.form != "dualcast"
         result = self.function(*self.inputs.rebuild(arrays))
         if self.has_aux:
             if not isinstance(result, (tuple, list)) or len(result) != 2:

@@ -92,7 +92,8 @@ def _static(
 
 def _signature(inputs: Numbers, static: dict[int | str, Any]) -> Hashable:
     fixed = _exact((*static.items(), *inputs.others()))
-    key = (inputs.structure, inputs.numeric, _specs(inputs.arrays), fixed, default_place())
+    form = boundary.output_form(inputs.forms)
+    key = (inputs.structure, inputs.numeric, _specs(inputs.arrays), form, fixed, default_place())
     try:
         hash(key)
     except TypeError as error:
@@ -109,9 +110,11 @@ def _exact(value: Any) -> tuple[Any, ...]:
 
 def _compile(fun: Function, inputs: Numbers, static: dict[int | str, Any]) -> _Compiled:
     stager = Stager()
+    stager.on_numpy = boundary.output_form(inputs.forms) != "dualcast"
     with stager.active():
         given = inputs.rebuild([stager.argument(x) for x in inputs.arrays]) | static
         args = [given.pop(number) for number in range(sum(isinstance(key, int) for key in given))]
         outputs = Numbers(fun(*args, **given))
         results = [stager.lift(x) for x in outputs.arrays]
+    stager.check_captured()
     return _Compiled(Program(stager, results), outputs.emptied())

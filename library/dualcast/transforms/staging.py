@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from dualcast.core.array import Array, Storage
 from dualcast.core.basic import BroadcastTo, Reshape
@@ -43,6 +46,7 @@ class Stager(Interpreter):
         self.written: set[Value] = set()
         # Arguments and captured arrays may be views of each other on any call.
         self._outside = Storage()
+        self._checksums: list[tuple[Native, int]] = []
 
     def argument(self, x: Array) -> Array:
         self.arguments.append(Value(x.shape, x.dtype))
@@ -56,8 +60,18 @@ class Stager(Interpreter):
             raise TracingError(_FROM_ANOTHER_THREAD)
         if x._place is None:
             return self._from_outside(x, Value((), x.dtype, constant=x._data))
+        if id(x) not in self.captured and x._storage.exposed and isinstance(x._data, np.ndarray):
+            self._checksums.append((x._data, _checksum(x._data)))
         _, value = self.captured.setdefault(id(x), (x, Value(x.shape, x.dtype)))
         return self._from_outside(x, value)
+
+    def check_captured(self) -> None:
+        """The program reads captured memory when it runs, too late for what was there before."""
+        if any(_checksum(native) != checksum for native, checksum in self._checksums):
+            raise TracingError(
+                "a NumPy array was changed in place after this function used it, which jit cannot "
+                "record: make a new array each time, or change one made by dc.asarray"
+            )
 
     def _from_outside(self, x: Array, value: Value) -> Array:
         traced = Array(x.shape, x.dtype, x._place, value, self, self._outside)
@@ -102,6 +116,10 @@ class Stager(Interpreter):
             "this array was left behind by a function under jit and has no value: return it from "
             "that function, rather than storing it elsewhere"
         )
+
+
+def _checksum(native: Native) -> int:
+    return zlib.crc32(native.tobytes())
 
 
 class _Step(NamedTuple):

@@ -81,3 +81,8 @@ def test_activations_work_in_device_code_and_on_duals(activation):
     slopes = dc.grad(lambda x: dc.sum(activation(x)))(x)
     assert_close(dc.grad(lambda x: dc.sum(dc.broadcast(lambda x: activation(x), x)))(x), slopes)
     assert_close([activation(dc.Dual(value, 1.0)).partials[0] for value in x], slopes)
+
+
+def test_dropout_refuses_a_generator_of_numpy():
+    with pytest.raises(TypeError, match=r"dc\.random\.default_rng"):
+        nn.dropout(dc.ones(2), 0.5, np.random.default_rng(0))

@@ -103,9 +103,8 @@ def test_a_new_array_may_be_changed_in_place_under_grad(make):
 
 def test_a_change_that_a_gradient_cannot_follow_names_the_cure():
     def through_a_view(x):
-        y = x * 1
-        y[1:] += x[1:]
-        return dc.sum(y)
+        x[1:] += x[1:]
+        return dc.sum(x)
 
     with pytest.raises(dc.TracingError, match=r"x\.at\[index\]"):
         dc.grad(through_a_view)(dc.ones(3))

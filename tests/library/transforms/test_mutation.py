@@ -102,17 +102,22 @@ def test_assignment_is_seen_through_every_name(compiled):
     assert (value.item(), gradient.tolist()) == (15, [6, 12])
 
 
-def into_a_view(x):
-    y = x * 2
-    y[:1][...] = 0
+def under_a_reshape(x):
+    y = dc.zeros((2, 2))
+    flat = y.T.reshape(4)
+    y += x
+    return flat
+
+
+def into_numpy_memory(x):
+    y = np.zeros(2)
+    y += x
     return y
 
 
-def under_a_view(x):
-    y = dc.zeros(2)
-    view = y[:1]
-    y += x
-    return view
+def into_a_view_of_the_argument(x):
+    x[1:] *= 2
+    return x
 
 
 def into_the_argument(x):
@@ -120,9 +125,11 @@ def into_the_argument(x):
     return x
 
 
-@pytest.mark.parametrize("f", [into_a_view, under_a_view, into_the_argument])
+@pytest.mark.parametrize(
+    "f", [under_a_reshape, into_numpy_memory, into_a_view_of_the_argument, into_the_argument]
+)
 def test_assignment_that_cannot_be_followed_is_refused(f, compiled):
-    with pytest.raises(dc.TracingError, match=r"x\.at"):
+    with pytest.raises(dc.TracingError, match=r"x = x \+ y"):
         compiled(dc.grad(lambda x: dc.sum(f(x))))(array(1, 2))
 
 
@@ -143,3 +150,38 @@ def test_writing_to_a_stopped_value_leaves_the_traced_one_alone(compiled):
         return dc.sum(y * y * constant)
 
     assert_close(compiled(dc.grad(f))(array(3)), [24])
+
+
+def test_a_view_stays_one_after_the_gradient(compiled):
+    def f(x):
+        buffer = dc.zeros(3)
+        tail = buffer[1:]
+
+        def fill(x):
+            tail[...] = x * x
+            return dc.sum(buffer)
+
+        gradient = dc.grad(fill)(x)
+        buffer += 1
+        tail[:1] = 0
+        return gradient, buffer, tail
+
+    found = [one.tolist() for one in compiled(f)(array(2, 3))]
+    assert found == [[4, 6], [1, 0, 10], [0, 10]]
+
+
+def test_a_value_kept_from_a_gradient_survives_being_captured(compiled):
+    kept = []
+    dc.grad(lambda x: kept.append(x * 2) or dc.sum(x))(array(1, 2))
+    assert compiled(lambda x: x + kept[0])(array(1, 1)).tolist() == [3, 5]
+    assert kept[0].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("make", [dc.asarray, np.array])
+def test_a_constant_of_a_custom_rule_changed_before_the_backward_pass(make, compiled):
+    scale = dc.custom_vjp(lambda weights, x: weights * x, nondiff_argnums=(0,))
+    scale.defvjp(lambda weights, x: (weights * x, None), lambda weights, _, seed: (weights * seed,))
+    weights = make([2.0])
+    _, pullback = dc.vjp(lambda x: scale(weights, x), array(1))
+    weights *= 5
+    assert compiled(pullback)(array(1))[0].tolist() == [2]

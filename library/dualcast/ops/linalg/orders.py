@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from dualcast.core.array import Array
+from dualcast.core.interpreter import is_differentiated
 from dualcast.ops import reductions
 from dualcast.ops.axes import folded_shape, some_axes, sorted_axes
 from dualcast.ops.eltypes import converted, floating, widened
@@ -23,26 +24,27 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     axes = sorted_axes(axis, x.ndim)
     if isinstance(ord, str):
         raise ValueError(f"vectors have no norm of order {ord!r}")
-    if ord == 2:
+    is_learnt = isinstance(ord, Array) and is_differentiated(ord)
+    if not is_learnt and ord == 2:
         return euclidean(x, axes, keepdims)
     dtype = floating(x.dtype)
-    length = _fold(abs(widened(converted(x, dtype))), ord, axes)
+    length = _fold(abs(widened(converted(x, dtype))), ord if is_learnt else float(ord), axes)
     shape = folded_shape(x.shape, axes, keepdims)
     return standalone(reshape(converted(length, dtypes.real_of(dtype)), shape))
 
 
-def _fold(sizes: Array, ord: float, axes: tuple[int, ...]) -> Array:
+def _fold(sizes: Array, ord: Any, axes: tuple[int, ...]) -> Array:
     is_empty = any(sizes.shape[axis] == 0 for axis in axes)
     if ord == 0:
         return reductions.count_nonzero(sizes, axes)
-    if ord == 1 or (is_empty and ord > 0):
+    if (isinstance(ord, float) and ord == 1) or (is_empty and ord > 0):
         return reductions.sum(sizes, axes)
     extreme = (reductions.max if ord > 0 else reductions.min)(sizes, axes, keepdims=True)
-    if math.isinf(ord):
+    if abs(ord) == math.inf:
         return extreme
     # A power of two is a constant to gradients, and keeps the powers in range.
     scale = where(isfinite(extreme) & (extreme > 0), 2 ** floor(log2(extreme)), 1)
-    powers = (sizes / scale) ** float(ord)
+    powers = (sizes / scale) ** ord
     total = reductions.sum(where(sizes == 0, 0, powers) if ord > 0 else powers, axes, keepdims=True)
     return where(extreme == 0, 0, scale * total ** (1 / ord))
 
@@ -60,6 +62,7 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
         return euclidean(x, tuple(sorted(axes)), keepdims)
     if len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    ord = ord.item() if isinstance(ord, Array) else ord  # which refuses a differentiated one
     if len(axes) != 2 or ord not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
     a = moveaxis(x, axes, (-2, -1))
