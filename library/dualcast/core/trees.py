@@ -15,6 +15,7 @@ class Structure(NamedTuple):
     keys: tuple[Any, ...] = ()
     children: tuple[Structure, ...] = ()
     static: Any = None  # a defaultdict's factory, or a dataclass's static fields and their values
+    exact_static: Any = None  # so that a field of 1 and a field of 1.0 make different forms
 
     def rebuild(self, leaves: Iterable[Any]) -> Any:
         return self._build(iter(leaves))
@@ -79,6 +80,13 @@ def _static(node: Any) -> Any:
     return tuple((name, getattr(node, name)) for name in names)
 
 
+def exact(value: Any) -> tuple[Any, ...]:
+    """Tells apart values that are equal but compute differently: 1, 1.0 and True; 0.0 and -0.0."""
+    if isinstance(value, tuple):
+        return type(value), *map(exact, value)
+    return type(value), repr(value) if isinstance(value, (float, complex)) else value
+
+
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
     return leaves, _visit(tree, leaves)
@@ -91,7 +99,8 @@ def _visit(node: Any, leaves: list[Any]) -> Structure:
         leaves.append(node)
         return _LEAF
     children = tuple([_visit(item, leaves) for item in entries[1]])
-    return Structure(type(node), entries[0], children, _static(node))
+    static = _static(node)
+    return Structure(type(node), entries[0], children, static, static and exact(static))
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

@@ -116,6 +116,11 @@ def _set_imag(x: Array, values: Any) -> None:
     x[...] = _IMAG.written(x, values)
 
 
+def _conjugate(x: Array) -> Array:
+    """As in NumPy, a real array is its own conjugate, and not a copy."""
+    return functions.conj(x) if x.dtype.kind == "c" else x
+
+
 _MEMBERS = {
     "T": property(views.transpose),
     "mT": property(views.matrix_transpose),
@@ -124,8 +129,8 @@ _MEMBERS = {
     "imag": property(_part(_IMAG), _set_imag),
     "itemsize": property(lambda x: x.dtype.itemsize),
     "astype": astype,
-    "conj": functions.conj,
-    "conjugate": functions.conj,
+    "conj": _conjugate,
+    "conjugate": _conjugate,
     "copy": conversion.copy,
     "fill": lambda x, value: x.__setitem__(..., value),
     "sort": lambda x, axis=-1: x.__setitem__(..., sorting.sort(x, axis=axis)),

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from inspect import isroutine
+from types import ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from dualcast.core.interpreter import bind, trace_of
 from dualcast.core.sharing import export, is_native, lend
 from dualcast.core.trees import Structure, flatten
 from dualcast.ops.operands import operand
+from dualcast.ops.random import Generator
 from dualcast.scalar import dtypes
 from dualcast.scalar.operand import NUMBERS
 
@@ -69,11 +71,21 @@ class Numbers:
     def refuse_opaque(self, role: str) -> None:
         """An object that we cannot look into might hide arrays, whose derivatives would be lost."""
         for leaf in self.others():
-            is_setting = isinstance(leaf, (str, bytes, np.dtype, Enum, slice)) or isroutine(leaf)
-            if not (is_setting or isinstance(leaf, type)) or not self.arrays:
+            if not _is_setting(leaf) or not self.arrays:
                 raise TypeError(
                     f"{role} holds a {type(leaf).__name__}: use arrays and numbers, alone or in "
                     "tuples, lists, dicts and dataclasses"
+                )
+
+    def refuse_hidden_numbers(self) -> None:
+        """jit knows such an object by its identity, so it would miss an attribute's new value."""
+        for leaf in self.others():
+            if _is_setting(leaf) or isinstance(leaf, (Generator, ModuleType)):
+                continue
+            if any(map(form_of, flatten(dict(getattr(leaf, "__dict__", {})))[0])):
+                raise TypeError(
+                    f"jit cannot follow the numbers in a {type(leaf).__name__}: make it a "
+                    "dataclass, or name it in static_argnums if its attributes never change"
                 )
 
     def matching(self, tree: Any, role: str) -> list[Array | None]:
@@ -87,6 +99,10 @@ class Numbers:
             if found is not None and found.shape != like.shape:
                 raise ValueError(f"a {role} has shape {found.shape}, where {like.shape} is needed")
         return arrays
+
+
+def _is_setting(leaf: Any) -> bool:
+    return isinstance(leaf, (str, bytes, np.dtype, Enum, slice, type)) or isroutine(leaf)
 
 
 def as_inexact(x: Array) -> Array:

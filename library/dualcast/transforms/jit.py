@@ -11,6 +11,7 @@ from dualcast.core.array import Array
 from dualcast.core.interpreter import interpreters, trace_of
 from dualcast.core.place import default_place
 from dualcast.core.primitive import Arrays
+from dualcast.core.trees import exact
 from dualcast.transforms import boundary
 from dualcast.transforms.boundary import Numbers
 from dualcast.transforms.gradients import Function
@@ -91,7 +92,7 @@ def _static(
 
 
 def _signature(inputs: Numbers, static: dict[int | str, Any]) -> Hashable:
-    fixed = _exact((*static.items(), *inputs.others()))
+    fixed = exact((*static.items(), *inputs.others()))
     form = boundary.output_form(inputs.forms)
     key = (inputs.structure, inputs.numeric, _specs(inputs.arrays), form, fixed, default_place())
     try:
@@ -101,14 +102,8 @@ def _signature(inputs: Numbers, static: dict[int | str, Any]) -> Hashable:
     return key
 
 
-def _exact(value: Any) -> tuple[Any, ...]:
-    """Tells apart values that are equal but compute differently: 1, 1.0 and True; 0.0 and -0.0."""
-    if isinstance(value, tuple):
-        return type(value), *map(_exact, value)
-    return type(value), repr(value) if isinstance(value, (float, complex)) else value
-
-
 def _compile(fun: Function, inputs: Numbers, static: dict[int | str, Any]) -> _Compiled:
+    inputs.refuse_hidden_numbers()
     stager = Stager()
     stager.on_numpy = boundary.output_form(inputs.forms) != "dualcast"
     with stager.active():

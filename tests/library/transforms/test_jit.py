@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -184,3 +186,26 @@ def test_a_traced_integer_has_pythons_negative_powers():
     assert dc.jit(lambda n: n**-1)(2) == 0.5
     with pytest.raises(ValueError, match="negative integer powers"):
         dc.arange(3) ** -1
+
+
+def test_static_fields_that_are_equal_but_compute_differently():
+    @dataclasses.dataclass
+    class Scaled:
+        x: dc.Array
+        factor: float = dataclasses.field(metadata={"static": True})
+
+    f, x = dc.jit(lambda model: model.x * model.factor), dc.asarray([1])
+    assert [f(Scaled(x, factor)).dtype for factor in (1, 1.0)] == [dc.int64, dc.float64]
+
+
+def test_an_object_whose_arrays_would_go_stale_is_refused():
+    class Model:
+        def __init__(self):
+            self.layers = [dc.asarray(2.0)]
+
+        def __call__(self, x):
+            return self.layers[0] * x
+
+    with pytest.raises(TypeError, match="dataclass"):
+        dc.jit(Model.__call__)(Model(), 3.0)
+    assert dc.jit(Model.__call__, static_argnums=0)(Model(), 3.0).item() == 6

@@ -69,7 +69,7 @@ def cell(x):
 
 def real_of_real(x):
     y = x * 1
-    same = np.real(y)
+    same = np.real(y).conj()
     y += 1
     return y * same
 
