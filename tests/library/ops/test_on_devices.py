@@ -76,3 +76,13 @@ def test_of_several_nans_the_first_is_the_extreme(device):
     x = dc.asarray(values)
     assert dc.argmax(x, axis=1).tolist() == [1500, 2999]
     assert dc.argmin(x, axis=1, keepdims=True).tolist() == [[1500], [0]]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float16", "float32", "float64", "complex64"])
+def test_where_keeps_every_bit_of_long_and_broadcast_operands(dtype):
+    rng = np.random.default_rng(0)
+    x = np.frombuffer(rng.bytes(6000 * np.dtype(dtype).itemsize), dtype).reshape(3, 2000)
+    mask = rng.random(2000) < 0.5
+    for first, second in [(x, x[::-1]), (x[:, :1], x[:, ::-1]), (x[0, 0], x[1, 1])]:
+        found = dc.where(*map(dc.asarray, (mask, first, second)))
+        assert dc.to_numpy(found).tobytes() == np.where(mask, first, second).tobytes()

@@ -54,3 +54,14 @@ def spread(shape: tuple[int, ...], mask: Mask, vector: Any) -> Any:
     full = np.zeros(shape, vector.dtype)
     full[np.broadcast_to(mask, shape)] = vector
     return full
+
+
+def select(condition: Any, first: Any, second: Any) -> Any:
+    """`np.where` for values of one eltype, with no branch on each element and no needless copy."""
+    if condition.ndim == 0:
+        return first if condition else second
+    if condition.size < 1024 or first.dtype.kind not in "fiu":
+        return np.where(condition, first, second)
+    bits = f"u{first.dtype.itemsize}"
+    ours, theirs = first.view(bits), second.view(bits)
+    return ((ours ^ theirs) * condition ^ theirs).view(first.dtype)

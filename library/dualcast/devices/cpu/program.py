@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualcast.devices.cpu.masks import narrow, rounds
+from dualcast.devices.cpu.masks import narrow, rounds, select
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.table import ROWS
 
@@ -157,7 +157,9 @@ class _Writer:
 
     def arithmetic(self, step: ir.Step) -> str:
         meaning, args = ROWS[step.op].numpy, [self.name(arg) for arg in step.args]
-        if isinstance(meaning, np.ufunc) and step.target in self.direct:
+        if step.op == "where":
+            meaning = select
+        elif isinstance(meaning, np.ufunc) and step.target in self.direct:
             args.append(f"out={self.direct[step.target]}")
             del self.stores[self.direct[step.target]]
         elif meaning in _OPERATORS and dtypes.kind(step.args[0].dtype) != "c":

@@ -35,11 +35,14 @@ def _squares(dtype: DType) -> ir.Function:
     x = builder.convert(builder.parameter(dtype), dtypes.widened(floating(dtype)))
     lift, lower, _ = _scales(dtypes.real_of(x.dtype))
 
-    def scaled(factor: float) -> Any:
-        is_complex = dtypes.is_complex(x.dtype)
-        return op.complex(x.real * factor, x.imag * factor) if is_complex else x * factor
+    parts = [x.real, x.imag] if dtypes.is_complex(x.dtype) else [x]
 
-    return builder.finish("norm", [op.abs2(one) for one in (scaled(lift), x, scaled(lower))])
+    def squares(values: list[Any]) -> Any:
+        first, *rest = map(op.square, values)
+        return sum(rest, first)
+
+    lifted, lowered = ([part * factor for part in parts] for factor in (lift, lower))
+    return builder.finish("norm", [squares(one) for one in (lifted, parts, lowered)])
 
 
 @lru_cache(None)
