@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradmatrix.worker.oracle.differences import SAFETY, Probe, Surface, norm, reach, unit
+from gradmatrix.worker.oracle.differences import SAFETY, STEP, Probe, Surface, norm, reach, unit
 from gradmatrix.worker.oracle.layout import signed
 from gradmatrix.worker.oracle.precision import SINGLE, Precision, largest, typical
 
 Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]
-STEP = 2.0**-14
 _MOST_PROBES = 150
 _DWARFED = 2.0**-10
 
@@ -111,6 +110,7 @@ class Reverse(Claims):
     """A gradient. One probe along a joint direction confirms every entry that stands out of it."""
 
     probes = 0
+    _noise = np.inf  # what the sift's previous round put down to noise
     _lead: tuple[np.ndarray, float, _Residual] | None = None  # the last sift's clearest miss
 
     def _usable(self, weights: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradmatrix.worker.oracle.claims import STEP, Claims, Reverse
-from gradmatrix.worker.oracle.differences import SAFETY, Side, Slope
+from gradmatrix.worker.oracle.claims import Claims, Reverse
+from gradmatrix.worker.oracle.differences import SAFETY, STEP, Side, Slope
 from gradmatrix.worker.oracle.layout import LARGE, moved, signed
 from gradmatrix.worker.oracle.precision import largest, sensitivity
 

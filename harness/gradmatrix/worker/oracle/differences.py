@@ -10,6 +10,7 @@ import numpy as np
 from gradmatrix.worker.oracle.precision import largest
 
 SAFETY = 8.0  # how far an estimated error may fall short of the real one
+STEP = 2.0**-14  # the usual one for a probe
 _RATIO = 2.7  # between steps; a power of two would let rounding errors repeat themselves
 _WIDEST = 0.25
 _FINEST = 2.0**-45
@@ -83,7 +84,7 @@ class Surface:
 
     def plain_slope(self, direction: np.ndarray, weights: np.ndarray) -> Slope | None:
         """The slope, if probes at two scales find it smooth: a sixth of the cost of `sides`."""
-        wide, fine = (self.probe(direction, step) for step in (2.0**-14, 2.0**-21))
+        wide, fine = (self.probe(direction, step) for step in (STEP, 2.0**-21))
         value = float(weights @ wide.slope)
         doubts = (wide.error, wide.gap, fine.gap, fine.slope - wide.slope)
         error = sum(abs(float(weights @ one)) for one in doubts) + norm(weights * wide.rounding)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradmatrix.results import Finding, Kind
-from gradmatrix.worker.oracle.claims import STEP, Claims, Reverse
+from gradmatrix.worker.oracle.claims import Claims, Reverse
 from gradmatrix.worker.oracle.derivatives import Wrong
+from gradmatrix.worker.oracle.differences import STEP
 from gradmatrix.worker.oracle.layout import LARGE, Layout, Slot
 from gradmatrix.worker.oracle.precision import SINGLE, Precision, typical
 from gradmatrix.worker.oracle.rounding import Differs

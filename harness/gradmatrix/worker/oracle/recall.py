@@ -25,13 +25,10 @@ def share(witness: Function, subject: Function) -> Function:
 
 
 def _is_same(one: Function, other: Function) -> bool:
-    def parts(function: Function) -> tuple[object, ...]:
-        code = function.code
-        return code.func, function.case.inputs, *code.args, *code.keywords.values()
-
     def setting(function: Function) -> tuple[object, ...]:
+        code = function.code
         return (
-            *map(id, parts(function)),
+            *map(id, (code.func, *code.args, *code.keywords.values())),
             type(function.stack),
             function.device,
             function.inputs.slots,
