@@ -67,6 +67,16 @@ def gpu(session: nox.Session) -> None:
     run(session, "run", "--runtime=cupy-here,cupy-13", "--require=cuda,cuda-unified,cuda-host")
 
 
+@nox.session(default=False, venv_backend="none", name="gpu-tests")
+def gpu_tests(session: nox.Session) -> None:
+    """Run the tests that need a GPU, with this environment's CuPy, PyTorch, Triton and JAX."""
+    session.run(
+        *(sys.executable, "-m", "pytest", "-m", "gpu", *session.posargs),
+        env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or JAX would take most of the memory
+        external=True,
+    )
+
+
 @nox.session(default=False, venv_backend="none")
 def merge(session: nox.Session) -> None:
     """Join results and compare them with the baseline: nox -s merge -- shards/*"""

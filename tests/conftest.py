@@ -1,4 +1,4 @@
-"""Fixtures for tests that should hold on every device."""
+"""Fixtures for tests that should hold on every device, and the `gpu` mark."""
 
 from contextlib import nullcontext
 from functools import cache
@@ -27,8 +27,19 @@ def pytest_generate_tests(metafunc):
     for fixture, places in (("device", list(PLACES)), ("cuda", ["emulated", "cuda"])):
         marks = metafunc.definition.iter_markers("parametrize")
         if fixture in metafunc.fixturenames and not any(fixture in m.args[0] for m in marks):
-            present = [place for place in places if not place.startswith("cuda") or _has_gpu()]
-            metafunc.parametrize(fixture, present, indirect=True)
+            marked = [
+                pytest.param(place, marks=[pytest.mark.gpu] if place.startswith("cuda") else [])
+                for place in places
+            ]
+            metafunc.parametrize(fixture, marked, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Not a skip, so that `pytest -m gpu` fails on a machine without one."""
+    needy = [item for item in items if item.get_closest_marker("gpu")]
+    if needy and not _has_gpu():
+        config.hook.pytest_deselected(items=needy)
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
 def _enter(place):

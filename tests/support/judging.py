@@ -6,9 +6,11 @@ from gradmatrix.worker import stacks
 from gradmatrix.worker.oracle import judge
 
 
-def verdict(function, *inputs, stack="autograd", eltype="float64", variant="eager", **options):
+def verdict(
+    function, *inputs, stack="autograd", device="cpu", eltype="float64", variant="eager", **options
+):
     case = case_of(gm.case(*inputs, stacks=[stack], **options)(function))
-    return judge(case, stacks.load(stack), "cpu", eltype, variant)
+    return judge(case, stacks.load(stack), device, eltype, variant)
 
 
 def kinds(found):

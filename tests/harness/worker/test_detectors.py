@@ -2,8 +2,10 @@
 
 import importlib
 import linecache
+import runpy
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,10 @@ from gradmatrix.worker.watch import Recorder, unwatched
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Ss]calar index")
 PEERS = [pytest.param(name, marks=pytest.mark.peers) for name in ("torch", "jax")]
+ON_CUDA = [
+    pytest.param(f"{name}-cuda", marks=pytest.mark.gpu)
+    for name in ("dualcast", "cupy", "torch", "jax")
+]
 
 
 def load(name):
@@ -21,18 +27,21 @@ def load(name):
     return stacks.load(name)
 
 
-@pytest.fixture(params=["dualcast", *PEERS])
-def stack(request):
-    return load(request.param)
-
-
-def observe(stack, function, **options):
-    x = stack.from_numpy(np.arange(1.0, 7.0), "float32", "cpu")
-    recorder = Recorder([stack], "cpu", **options)
+def observe(place, function, **options):
+    """`place` is the name of a stack, with `-cuda` after it for the GPU."""
+    name, _, device = place.partition("-")
+    stack = load(name)
+    x = stack.from_numpy(np.arange(1.0, 7.0), "float32", device or "cpu")
+    recorder = Recorder([stack], device or "cpu", **options)
     with recorder.as_current(), recorder.switched(True):
         function(stack.xp, x)
-    assert recorder.detector == stack.detector
+    assert recorder.detector == stack.detector + ("+cupti" if device else "")
     return recorder.findings()
+
+
+@pytest.fixture(params=["dualcast", *PEERS, *ON_CUDA])
+def place(request):
+    return request.param
 
 
 def marked(finding):
@@ -73,8 +82,8 @@ def matrix_walk(xp, x):
 @pytest.mark.parametrize(
     "function", [item_loop, iteration, loop_that_reads_nothing, element_writes, matrix_walk]
 )
-def test_a_walk_is_a_fallback(stack, function):
-    (finding,) = observe(stack, function)
+def test_a_walk_is_a_fallback(place, function):
+    (finding,) = observe(place, function)
 
     assert (finding.kind, finding.phase) == ("scalar-fallback", "forward")
     assert (finding.count, finding.bytes) == (6, 24)
@@ -102,26 +111,39 @@ def bulk_copy(xp, x):
     return x.tolist()  # here
 
 
-def conversion(xp, x):
-    return np.asarray(x)  # here
-
-
 @pytest.mark.parametrize(
     ("function", "count"),
-    [
-        (convergence_check, 6),
-        (check_of_one_element, 6),
-        (logged_loss, 6),
-        (bulk_copy, 1),
-        (conversion, 1),
-    ],
+    [(convergence_check, 6), (check_of_one_element, 6), (logged_loss, 6), (bulk_copy, 1)],
 )
-def test_other_reads_are_transfers(stack, function, count):
-    (finding,) = observe(stack, function)
+def test_other_reads_are_transfers(place, function, count):
+    (finding,) = observe(place, function)
 
     assert (finding.kind, finding.count) == ("host-transfer", count)
     assert finding.bytes == (6 if function is convergence_check else 24)
     assert marked(finding)
+
+
+@pytest.mark.parametrize("name", ["dualcast", *PEERS])
+def test_a_conversion_by_numpy_is_a_transfer(name):
+    (finding,) = observe(name, lambda xp, x: np.asarray(x))  # here
+
+    assert (finding.kind, finding.count, finding.bytes) == ("host-transfer", 1, 24)
+    assert marked(finding)
+
+
+@pytest.mark.parametrize("place", ON_CUDA)
+def test_a_walk_in_compiled_code_is_seen_on_cuda(place):
+    runtime, cell = pytest.importorskip("cupy").cuda.runtime, np.zeros(1, np.float32)
+
+    def walk(xp, x):
+        start = x.__cuda_array_interface__["data"][0]
+        for address in range(start, start + 24, 4):
+            runtime.memcpy(cell.ctypes.data, address, 4, runtime.memcpyDeviceToHost)  # here
+
+    (finding,) = observe(place, walk)
+
+    assert (finding.kind, finding.count, finding.bytes) == ("scalar-fallback", 6, 24)
+    assert (marked(finding), cell[0]) == (True, 6)
 
 
 def a_few_named_elements(xp, x):
@@ -152,12 +174,12 @@ def the_harness_itself(xp, x):
 @pytest.mark.parametrize(
     "function", [a_few_named_elements, rows, columns_of_a_batch_of_one, allowed, the_harness_itself]
 )
-def test_these_are_neither(stack, function):
-    assert observe(stack, function) == []
+def test_these_are_neither(place, function):
+    assert observe(place, function) == []
 
 
-def test_reads_in_a_test_file_are_ignored(stack):
-    assert observe(stack, item_loop, ignored=frozenset([__file__])) == []
+def test_reads_in_a_test_file_are_ignored(place):
+    assert observe(place, item_loop, ignored=frozenset([__file__])) == []
 
 
 @pytest.mark.parametrize("name", ["dualcast", PEERS[1]])
@@ -167,15 +189,17 @@ def test_a_loop_is_a_walk_under_grad_but_not_under_jit(name):
     def total(x):
         return [sum(x[i] for i in range(6))]
 
-    (finding,) = observe(stack, lambda xp, x: stack.vjp(total, [x]))
+    (finding,) = observe(name, lambda xp, x: stack.vjp(total, [x]))
     assert (finding.kind, finding.count) == ("scalar-fallback", 6)
-    assert observe(stack, lambda xp, x: stack.jit(total)(x)) == []
+    assert observe(name, lambda xp, x: stack.jit(total)(x)) == []
 
 
-def test_a_walk_in_a_custom_gradient_is_in_the_backward_pass(stack):
+@pytest.mark.parametrize("place", ["dualcast", *PEERS, ON_CUDA[0], *ON_CUDA[2:]])
+def test_a_walk_in_a_custom_gradient_is_in_the_backward_pass(place):
     def backward(g):
         return g * sum(float(g[i]) for i in range(6))  # here
 
+    stack = load(place.partition("-")[0])
     library = importlib.import_module(stack.name)
     if stack.name == "torch":
 
@@ -188,7 +212,7 @@ def test_a_walk_in_a_custom_gradient_is_in_the_backward_pass(stack):
         double = library.custom_vjp(lambda x: 2 * x)
         double.defvjp(lambda x: (2 * x, None), lambda _, g: (backward(g),))
 
-    (finding,) = observe(stack, lambda xp, x: stack.vjp(lambda x: [double(x)], [x])[1]([x]))
+    (finding,) = observe(place, lambda xp, x: stack.vjp(lambda x: [double(x)], [x])[1]([x]))
 
     assert (finding.kind, finding.phase) == ("scalar-fallback", "backward")
     assert marked(finding)
@@ -203,14 +227,14 @@ def test_ordinary_torch_training_raises_no_alarm():
         for (batch,) in torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x), 3, True):
             torch.stack([(weight * batch * n).sum() for n in range(4)]).sum().backward()
 
-    assert observe(load("torch"), train) == []
+    assert observe("torch", train) == []
 
 
 @pytest.mark.peers
 def test_what_jax_reads_in_order_to_compile_is_no_transfer():
     jax = pytest.importorskip("jax")
 
-    assert observe(load("jax"), lambda xp, x: jax.jit(lambda y: x * y)(x)) == []
+    assert observe("jax", lambda xp, x: jax.jit(lambda y: x * y)(x)) == []
 
 
 @pytest.mark.peers
@@ -220,7 +244,7 @@ def test_watching_leaves_the_libraries_as_they_were():
     before = [dict(vars(owner)) for owner in owners], np.asarray
     for name in ("torch", "jax"):
         with pytest.raises(ZeroDivisionError):
-            observe(load(name), lambda xp, x: 1 / 0)
+            observe(name, lambda xp, x: 1 / 0)
 
     assert ([dict(vars(owner)) for owner in owners], np.asarray) == before
 
@@ -232,11 +256,11 @@ def test_cupy_walks_are_seen_without_a_copy(monkeypatch):
 
     cupy = types.SimpleNamespace(ndarray=Array, array=lambda values: values.view(Array))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    stack = importlib.import_module("gradmatrix.worker.stacks.cupy").STACK
-    del sys.modules["gradmatrix.worker.stacks.cupy"]
+    stack = runpy.run_path(str(Path(stacks.__file__).with_name("cupy.py")))["STACK"]
+    monkeypatch.setattr(stacks, "load", lambda name: stack)
 
     for function in (loop_that_reads_nothing, element_writes):
-        (finding,) = observe(stack, function)
+        (finding,) = observe("cupy", function)
         assert (finding.kind, finding.count, marked(finding)) == ("scalar-fallback", 6, True)
-    (finding,) = observe(stack, lambda xp, x: x.get())
+    (finding,) = observe("cupy", lambda xp, x: x.get())
     assert (finding.kind, finding.bytes) == ("host-transfer", 24)
