@@ -279,3 +279,28 @@ def test_a_small_element_may_be_rounded_on_the_scale_of_its_neighbours():
 
     x = gm.values([-1e-4, 0.8, -0.7, 0.9])  # in half precision the first lands on the next pixel
     assert by_hand(pixel, lambda u, x: 0 * u, x, eltype="float16").status == "pass"
+
+
+def in_single(function):
+    return lambda *arrays: function(*(x.astype(np.float32) for x in arrays)).astype(arrays[0].dtype)
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.01, "fail")])
+def test_a_function_that_casts_to_single_inside_is_still_decided(factor, status):
+    def vjp(u, x):
+        return factor * softmax(x) * (u - (u * softmax(x)).sum(-1, keepdims=True))
+
+    found = by_hand(in_single(softmax), in_single(vjp), gm.array((6, 37)), eltype="float32")
+    assert found.status == status
+    assert status == "fail" or 0.001 < found.sensitivity < 0.01
+
+
+def test_where_single_precision_hides_the_slope_a_reference_is_asked_for():
+    vjp = in_single(lambda u, x: u * np.cos(x))
+    found = by_hand(in_single(lambda x: np.sin(x) + 1e6), vjp, gm.array(50), eltype="float32")
+    assert (found.status, found.sensitivity) == ("inconclusive", None)
+    assert "below double precision; give the case a `reference`" in found.reason

@@ -16,11 +16,12 @@ import numpy as np
 from gradmatrix.worker.oracle.claims import Claims, Reverse
 from gradmatrix.worker.oracle.differences import SAFETY, STEP, Side, Slope
 from gradmatrix.worker.oracle.layout import LARGE, moved, signed
-from gradmatrix.worker.oracle.precision import largest, sensitivity
+from gradmatrix.worker.oracle.precision import SINGLE, largest, sensitivity
 
 _MOST_SWEEPS = 6  # for each kind of suspect
 _NEARBY = 2.0**-10
 _JUMP = 1e-3  # a relative change that no smooth derivative makes between close samples
+_SINGLE_RESOLUTION = 2.0**-7  # of the largest slope: what differences in float32 can vouch for
 
 
 class Wrong(Exception):
@@ -101,11 +102,18 @@ class _Inquiry:
             return "the value or its derivative is nowhere finite in double precision"
         if not self.surface.whole and not np.isfinite(values[judged]).all():
             return "the value is partly infinite or NaN in double precision"
-        enough = np.maximum(_JUMP * self.claims.scale, SAFETY * self.claims.allowance[left])
+        is_single = self.surface.eps >= SINGLE.eps
+        resolution = (_SINGLE_RESOLUTION if is_single else _JUMP) * self.claims.scale
+        enough = np.maximum(resolution, SAFETY * self.claims.allowance[left])
         unresolved = (self.claims.bounds[left] > enough).any()
-        if (unresolved or (found or 0) > 0.5) and not self._is_noise():
-            return "differences do not converge, or are lost in the rounding of the value"
-        return None
+        if not (unresolved or (found or 0) > 0.5) or self._is_noise():
+            return None
+        if is_single:
+            return (
+                "differences are lost in arithmetic below double precision; "
+                "give the case a `reference` that computes in double"
+            )
+        return "differences do not converge, or are lost in the rounding of the value"
 
     def _is_noise(self) -> bool:
         """Whether the derivative is zero but for rounding."""

@@ -111,7 +111,7 @@ class _Hearing:
             status, reason = "skipped", self.lacks[0]
         elif self.doubts:
             status, reason = "inconclusive", self.doubts[0]
-        found = None if status == "fail" else max(trial.sensitivities, default=None)
+        found = max(trial.sensitivities, default=None) if status == "pass" else None
         return Verdict(
             status,
             findings,
