@@ -12,6 +12,7 @@ VECTOR, MATRIX, CUBE = map(gm.array, [3, (2, 3), (2, 1, 3)])
 REPEATED = gm.values([2, 0, 2, -1])
 WITH_ZEROS = gm.values([[1.5, 0.0, -2.0], [0.0, 3.0, 0.0], [0.5, 2.0, -1.5]])
 WITH_TIES = gm.values([[1.0, 3.0, 3.0], [-2.0, 0.5, -2.0]])
+TRAPEZOID = "trapezoid" if hasattr(np, "trapezoid") else "trapz"
 
 
 def case(*inputs, **options):
@@ -225,3 +226,22 @@ def real_fourier(xp, x):
 def inverse_real_fourier(xp, z):
     f = xp.fft
     return f.irfft(z), f.irfft(z, 5, norm="ortho"), f.irfft2(z), f.irfftn(z), f.hfft(z, 3)
+
+
+@case(MATRIX, gm.array(3, 0.5, 2, eltype="real"))
+def numpy_formulas(xp, x, w):
+    """These are reached only through NumPy's own names."""
+    slid = np.convolve(x[0], w[:2], "same"), np.correlate(w, x[1], "full"), np.polyval(w, x)
+    means = np.average(x, 1, w), np.nanmean(x, 0), np.nansum(x), np.cov(x)
+    return slid, means, np.linalg.multi_dot([w, x.T, x]), getattr(np, TRAPEZOID)(x, w)
+
+
+@case(gm.array((2, 2)), eltypes=REAL)
+def numpy_choices(xp, x):
+    return np.fmax(x, x.T * 2), np.fmin(x, 0), np.ptp(x, 1), np.select([x > 1, x < 0], [x, x * x])
+
+
+@case(MATRIX, order=1)
+def numpy_rearrangements(xp, x):
+    parts = np.array_split(x, 2, 1), np.hsplit(x, [1]), np.vsplit(x, 2), np.delete(x, 1, 1)
+    return parts, np.dstack([np.fliplr(x), np.flipud(x)]), np.atleast_3d(x)

@@ -2,6 +2,7 @@
 
 import itertools
 import runpy
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 
@@ -9,6 +10,7 @@ import numpy as np
 
 import dualcast as dc
 from dualcast.kernel import __all__ as kernel_names
+from dualcast.ops.numpy_composed import COMPOSED
 from dualcast.transforms import __all__ as transform_names
 from gradmatrix.cases import Input
 
@@ -74,10 +76,16 @@ def test_every_public_function_has_a_case_or_no_derivative(monkeypatch):
             used.add(identity(found))
         return found
 
+    def noted(formula):
+        return wraps(formula)(lambda *args, **named: used.add(formula) or formula(*args, **named))
+
     watched = type("Watched", (ModuleType,), {"__getattribute__": look_up})
     for module in MODULES.values():
         monkeypatch.setattr(module, "__class__", watched)
     monkeypatch.setattr(dc.random.Generator, "__getattribute__", look_up)
+    for name, formula in COMPOSED.items():
+        functions[name] = formula
+        monkeypatch.setitem(COMPOSED, name, noted(formula))
     for file in FILES:
         for case in runpy.run_path(CASES / f"{file}.py")["__gradmatrix_cases__"]:
             run(case)
