@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder, Symbol
 from dualcast.scalar.dtypes import DType
+from dualcast.scalar.operand import op
 from dualcast.scalar.table import ROWS
 
 _MOST_FACTORS = 7
@@ -95,10 +96,16 @@ class _Splitter:
             factors, count = first.factors, max(first.singles, last.singles)
         else:
             return None
-        is_one = step.op in ("multiply", "divide") and _is_one(last.rest)
-        rests = [one.rest for one in operands]
-        rest = first.rest if is_one else self.builder.apply(ROWS[step.op], rests)
+        rest = self._rest(step.op, [one.rest for one in operands])
         return _Product(factors, rest, count) if count <= _MOST_FACTORS else None
+
+    def _rest(self, name: str, rests: list[Any]) -> Any:
+        a, b = rests[0], rests[-1]
+        if name in ("multiply", "divide") and _is_one(b):
+            return a
+        if name == "multiply" and dtypes.is_complex(a.dtype):  # by parts, as often one is unused
+            return op.complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+        return self.builder.apply(ROWS[name], rests)
 
 
 def _scaling(function: ir.Function, product: _Product, given: DType, wanted: DType) -> ir.Function:

@@ -17,8 +17,8 @@ def simplify(function: ir.Function) -> ir.Function:
     return replace(function, body=_prune(body, needed), results=results)
 
 
-def _share(block: ir.Block, aliases: dict[Any, Any], seen: dict[Any, ir.Var]) -> ir.Block:
-    """Drops copies, and steps that repeat one in scope."""
+def _share(block: ir.Block, aliases: dict[Any, Any], seen: dict[Any, Any]) -> ir.Block:
+    """Drops copies, steps that repeat one in scope, and those that undo a `complex`."""
     kept: list[ir.Statement] = []
     for statement in block:
         operands = tuple(aliases.get(name, name) for name in ir.operands_of(statement))
@@ -41,7 +41,7 @@ def _share(block: ir.Block, aliases: dict[Any, Any], seen: dict[Any, ir.Var]) ->
     return tuple(kept)
 
 
-def _earlier_value(step: ir.Step, seen: dict[Any, ir.Var]) -> ir.Atom | None:
+def _earlier_value(step: ir.Step, seen: dict[Any, Any]) -> ir.Atom | None:
     if step.target is None or step.target.mutable or ir.has_effect(step):
         return None
     if any(_may_change(arg) for arg in step.args):
@@ -49,6 +49,10 @@ def _earlier_value(step: ir.Step, seen: dict[Any, ir.Var]) -> ir.Atom | None:
     if step.op == "convert" and step.args[0].dtype == step.target.dtype:
         return step.args[0]
     first = seen.setdefault((step.op, step.text, step.target.dtype, step.args), step.target)
+    if step.op == "complex":
+        real, imag = step.args
+        for reading, part in (("real", real), ("convert", real), ("imag", imag)):
+            seen[reading, "", part.dtype, (first,)] = part
     return None if first is step.target else first
 
 

@@ -72,6 +72,22 @@ def test_norms_have_a_gradient_of_zero_at_zero_and_do_not_overflow(order):
     assert_close(linalg.norm(huge, order), 1e200 * np.linalg.norm([3, 4], order))
 
 
+@pytest.mark.parametrize(
+    ("eltype", "powers"),
+    [
+        ("float16", (-24, 13)),
+        ("bfloat16", (-126, 125)),
+        ("complex64", (-126, 125)),
+        ("float64", (-1074, -300, 0, 1021)),
+    ],
+)
+def test_the_euclidean_norm_is_exact_at_both_ends_of_an_eltype(eltype, powers, device):
+    scales = np.exp2(np.array(powers, float))[:, None]
+    x = dc.asarray(scales * [3, 4j if eltype == "complex64" else 4], eltype)
+    lengths = linalg.norm(x, axis=1, keepdims=True)
+    assert (lengths.dtype, lengths.tolist()) == (x.real.dtype, (5 * scales).tolist())
+
+
 def test_integers_are_solved_in_floats_and_raised_to_powers_exactly():
     a = np.array([[1, 1], [1, 0]])
     assert linalg.matrix_power(a, 80).tolist()[0][1] == 23416728348467685

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from dualcast.core.array import Array, Spec
 from dualcast.core.basic import restore_axes
 from dualcast.core.interpreter import bind, bind_all
@@ -22,42 +20,49 @@ from dualcast.scalar.builder import Builder
 from dualcast.scalar.dtypes import DType
 from dualcast.scalar.operand import op
 
-
-def _scales(real: DType) -> tuple[float, float, float]:
-    """Factors that lift tiny elements and lower huge ones, and a sum of squares that is tiny."""
-    top = np.finfo(real).maxexp
-    return 2.0 ** (top * 7 // 10), 2.0 ** -(top // 2 + 2), 2.0 ** -(top // 2)
+# For doubles: factors that lift tiny elements and lower huge ones, and a sum that is tiny.
+_LIFT, _LOWER, _TINY = 2.0**716, 2.0**-514, 2.0**-512
 
 
 @lru_cache(None)
 def _squares(dtype: DType) -> ir.Function:
     builder = Builder()
-    x = builder.convert(builder.parameter(dtype), dtypes.widened(floating(dtype)))
-    lift, lower, _ = _scales(dtypes.real_of(x.dtype))
-
-    parts = [x.real, x.imag] if dtypes.is_complex(x.dtype) else [x]
+    x, real = builder.parameter(dtype), _length(dtype)
+    roomy = dtypes.float32 if real == dtypes.float16 else dtypes.float64
+    halves = [x.real, x.imag] if dtypes.is_complex(dtype) else [x]
+    parts = [builder.convert(half, roomy) for half in halves]
 
     def squares(values: list[Any]) -> Any:
         first, *rest = map(op.square, values)
         return sum(rest, first)
 
-    lifted, lowered = ([part * factor for part in parts] for factor in (lift, lower))
-    return builder.finish("norm", [squares(one) for one in (lifted, parts, lowered)])
+    scaled = [[part * by for part in parts] for by in (_LIFT, _LOWER) if real == roomy]
+    return builder.finish("norm", [squares(one) for one in (parts, *scaled)])
 
 
 @lru_cache(None)
-def _root(dtype: DType, real: DType) -> ir.Function:
+def _root(dtype: DType) -> ir.Function:
     builder = Builder()
     builder.parameter(dtype)
-    lifted, plain, lowered = (builder.parameter(real) for _ in range(3))
-    lift, lower, tiny = _scales(real)
-    large = op.where(op.isinf(plain), op.sqrt(lowered) / lower, op.sqrt(plain))
-    return builder.finish("norm", [op.where(plain < tiny, op.sqrt(lifted) / lift, large)])
+    plain, *scaled = (builder.parameter(total.dtype) for total in _squares(dtype).results)
+    root = op.sqrt(plain)
+    if scaled:
+        lifted, lowered = map(op.sqrt, scaled)
+        root = op.where(op.isinf(plain), lowered / _LOWER, root)
+        root = op.where(plain < _TINY, lifted / _LIFT, root)
+    return builder.finish("norm", [builder.convert(root, dtypes.widened(_length(dtype)))])
+
+
+def _length(dtype: DType) -> DType:
+    return dtypes.real_of(floating(dtype))
 
 
 @dataclass(frozen=True)
 class ScaledSquares(Fusible):
-    """Sums of squares at three scales, in one pass: one of them is in range. They are constants."""
+    """The sum of squares in an eltype with room for it, as a constant.
+
+    Doubles have no such eltype. They are summed at three scales, of which one is in range.
+    """
 
     axes: tuple[int, ...]
     keepdims: bool
@@ -67,10 +72,10 @@ class ScaledSquares(Fusible):
         (x,) = inputs
         function, shape = _squares(x.dtype), folded_shape(x.shape, self.axes, self.keepdims)
         output = Output(shape, function.results[0].dtype, "add" if self.axes else None, self.axes)
-        return Loop(function, x.shape, (output,) * 3)
+        return Loop(function, x.shape, (output,) * len(function.results))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        return [None] * 3
+        return [None] * len(outputs)
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,8 @@ class Norm(Fusible):
 
     def lower(self, *inputs: Spec) -> Loop:
         x, sums = inputs[:2]
-        return Loop(_root(x.dtype, sums.dtype), sums.shape, (Output(*sums),))
+        function = _root(x.dtype)
+        return Loop(function, sums.shape, (Output(sums.shape, function.results[0].dtype),))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         x, (length,) = inputs[0], outputs
@@ -95,7 +101,7 @@ class Norm(Fusible):
         x, (cotangent,) = inputs[0], cotangents
         assert cotangent is not None
         scale, length = (restore_axes(one, self.axes, x.shape) for one in (cotangent, *outputs))
-        return [fused(_times_unit, scale, x, length, dtype=x.dtype), None, None, None]
+        return [fused(_times_unit, scale, x, length, dtype=x.dtype), *[None] * len(inputs[1:])]
 
 
 def _times_unit(scale: Any, x: Any, length: Any) -> Any:
@@ -112,4 +118,4 @@ def _along_unit(move: Any, x: Any, length: Any) -> Any:
 def euclidean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     """The 2-norm over sorted axes. It neither overflows nor underflows unless the result does."""
     length = bind(Norm(axes), x, *bind_all(ScaledSquares(axes, keepdims), [x]))
-    return converted(length, dtypes.real_of(floating(x.dtype)))
+    return converted(length, _length(x.dtype))
