@@ -67,6 +67,11 @@ def beyond_numpy(z, x):
     )
 
 
+@case(gm.values([-1.25, 0.375, 4.5]), eltypes=REAL)
+def gamma_functions(x):
+    return dc.gamma(x), dc.lgamma(x)
+
+
 @case(gm.array(2), eltypes=["float64"])
 def next_number(xp, x):
     return xp.nextafter(x, 9.0)

@@ -83,11 +83,17 @@ def _gaussian(x: Any) -> Any:
     return 2 / math.sqrt(math.pi) * op.exp(-x * x)
 
 
-def _unknown(name: str) -> Rule:
-    def refuse(*_: Any) -> Any:
-        raise NotImplementedError(f"{name} has no derivative yet; give it one with dc.custom_vjp")
-
-    return refuse
+def _digamma(x: Any) -> Any:
+    """Reflected to positive x and moved up by 12, where Stirling's series is exact in double."""
+    reflects = x < 0
+    turn = math.pi * op.where(reflects, x - op.round(x), 0.5)
+    pole = op.where(reflects, math.pi * op.cos(turn) / op.sin(turn), 0)
+    x = op.where(reflects, 1 - x, x)
+    inverse, series = op.reciprocal(x + 12), 0
+    for term in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + term) * op.square(inverse)
+    steps = sum(op.reciprocal(x + k) for k in reversed(range(12)))
+    return op.log(x + 12) - inverse / 2 - series - steps - pole
 
 
 # One row to a line, or to a few, reads as the table that it is.
@@ -133,8 +139,8 @@ _smooth("acosh", np.arccosh, lambda d, y, x: d / (op.sqrt(x - 1) * op.sqrt(x + 1
 _smooth("atanh", np.arctanh, lambda d, y, x: d / ((1 - x) * (1 + x)))
 _smooth("erf", meanings.erf, lambda d, y, x: d * _gaussian(x), "f")
 _smooth("erfc", meanings.erfc, lambda d, y, x: d * -_gaussian(x), "f")
-_smooth("gamma", meanings.gamma, _unknown("gamma"), "f")
-_smooth("lgamma", meanings.lgamma, _unknown("lgamma"), "f")
+_smooth("gamma", meanings.gamma, lambda d, y, x: d * (y * _digamma(x)), "f")
+_smooth("lgamma", meanings.lgamma, lambda d, y, x: d * _digamma(x), "f")
 
 _row("atan2", "f", np.arctan2, "atan2",
      lambda d, y, a, b: _over_squared_radius(d, b, a),

@@ -28,7 +28,7 @@ NO_DERIVATIVE = {
     "is constant between its jumps": "ceil floor floor_divide rint round trunc",
     "gives a constant": """arange empty empty_like eye ones ones_like zeros zeros_like fft.fftfreq
         fft.rfftfreq random.random random.standard_normal""",
-    "refuses to be differentiated": "from_dlpack gamma lgamma to_numpy",
+    "refuses to be differentiated": "from_dlpack to_numpy",
     "is no function of numbers": """allow_scalar broadcast_shapes can_cast default_device finfo
         iinfo isdtype observe result_type tree_map why_unavailable random.default_rng
         random.seed""",

@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -11,14 +12,13 @@ from dualcast.scalar.operand import apply
 from dualcast.scalar.table import ROWS
 from support.arrays import assert_close, differences, host
 
-NO_RULE_YET = {"gamma", "lgamma"}
 REAL_POINTS = [(0.37, 1.61), (-0.71, 0.43), (1.93, -0.58), (-2.3, -1.7)]
 COMPLEX_POINTS = [(0.4 + 0.7j, 1.2 - 0.3j), (-2 + 1j, 0.5 + 1.1j), (-0.3 - 1.6j, -1 - 0.2j)]
 
 
 def checks():
     for name, row in ROWS.items():
-        if name == "where" or name in NO_RULE_YET or row.result == "bool":
+        if name == "where" or row.result == "bool":
             continue
         for kind, points in (("f", REAL_POINTS), ("c", COMPLEX_POINTS)):
             if kind in row.kinds + row.unchanged:
@@ -54,10 +54,13 @@ def test_duals_and_both_modes_agree_with_differences(name, points):
             assert_close(dc.jvp(slope, (x,), (direction,))[1], bend, 1e-5, 1e-7)
 
 
-@pytest.mark.parametrize("name", sorted(NO_RULE_YET))
-def test_a_row_with_no_rule_refuses(name):
-    with pytest.raises(NotImplementedError, match=name):
-        dc.grad(lambda x: elementwise(name, x))(2.5)
+@pytest.mark.parametrize("x", [1e-30, 0.01, 0.5, 1.0, 7.0, 1e6, 1e30, -1e-9, -0.5, -3.25, -999.9])
+def test_the_derivatives_of_lgamma_are_the_polygamma_functions(x):
+    derivative = dc.lgamma
+    for order in range(4):
+        derivative = dc.grad(derivative)
+        with mpmath.workdps(40):
+            assert_close(derivative(x), float(mpmath.psi(order, x)), 1e-13)
 
 
 @pytest.mark.parametrize(
