@@ -29,6 +29,7 @@ Kind = Literal[
     "drift",
 ]
 NOTED_KINDS = frozenset({"kink", "host-transfer", "drift"})
+ANYWHERE = "any"  # the position of a mismatch that stands for all that its check did not tell apart
 
 
 class Cell(NamedTuple):
@@ -56,6 +57,7 @@ class Finding:
     check: str | None = None  # "value", "reverse", "forward" or "second-order"
     # Mismatches. Numbers are text here, since JSON has no NaN and no complex numbers.
     input: str | None = None
+    position: str | None = None  # of the input at fault, in terms that survive renaming it
     index: tuple[int, ...] | None = None
     expected: str | None = None
     actual: str | None = None

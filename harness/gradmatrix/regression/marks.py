@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gradmatrix.results import Finding, Result
+from gradmatrix.results import ANYWHERE, Finding, Result
 
 ASSERTIONS = ("AssertionError", "Failed")
 
@@ -31,6 +31,10 @@ class Mark(NamedTuple):
             return self
         code = re.sub(r"""\s#[^"']*$""", "", self.source)  # less a comment
         return self._replace(file=None, function=None, source="".join(code.split()))
+
+    def covers(self, other: Mark) -> bool:
+        """Whether this one, once accepted, stands for another that is not equal to it."""
+        return self.input == ANYWHERE and self == other._replace(input=ANYWHERE)
 
     def sort_key(self) -> tuple[str, ...]:
         return tuple(part or "" for part in self)
@@ -57,7 +61,7 @@ def mark_of(finding: Finding) -> Mark:
         return Mark(finding.kind, finding.check, cause=finding.cause, source=source)
     if finding.kind in ("error", "drift"):
         return Mark(finding.kind, finding.check, cause=finding.cause, runtime=finding.runtime)
-    return Mark(finding.kind, finding.check, finding.input)
+    return Mark(finding.kind, finding.check, finding.position or finding.input)
 
 
 def counted(result: Result) -> list[Finding]:
@@ -76,6 +80,6 @@ def unseen(marks: Iterable[Mark], accepted: Iterable[Mark]) -> set[Mark]:
     new = set()
     for mark in sorted(present - before, key=Mark.sort_key):
         departed[mark.anywhere()] -= 1
-        if departed[mark.anywhere()] < 0:
+        if departed[mark.anywhere()] < 0 and not any(old.covers(mark) for old in before):
             new.add(mark)
     return new

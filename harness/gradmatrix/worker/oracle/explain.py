@@ -99,6 +99,7 @@ def _unlike(kind: Kind, check: str, slot: Slot, what: str, expected: str, actual
         f"{_NOUNS[check]} {slot.name} has {what} {actual}, expected {expected}",
         check=check,
         input=slot.name,
+        position=slot.position,
         expected=expected,
         actual=actual,
         cause=f"wrong {what}",
@@ -122,8 +123,8 @@ def _at_kink(check: str, found: Wrong, slot: Slot, element: int, source: str) ->
         f"({source}, for random weights): {cause}"
     )
     return Finding(
-        "gradient-mismatch", message, check=check, input=slot.name, index=index,
-        expected=expected, actual=actual, cause=cause,
+        "gradient-mismatch", message, check=check, input=slot.name, position=slot.position,
+        index=index, expected=expected, actual=actual, cause=cause,
     )  # fmt: skip
 
 
@@ -149,6 +150,7 @@ def _mismatch(
         message + (f": {cause}" if cause else "") + advice,
         check=check,
         input=slot.name,
+        position=slot.position,
         index=index,
         expected=want,
         actual=got,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
+from itertools import compress, repeat
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class Function:
     ) -> None:
         self.case, self.stack, self.device = case, stack, device
         self.double, self.jit = double, jit
-        self.point = inputs.point
+        self.point, self.wanted = inputs.point, inputs.wanted
         self.code = self._bound(code, xp or stack.xp)
         self.rule = case.vjp if code is case.function else None
         self.constants = [(self._own(slot), values) for slot, values in inputs.constants]
@@ -70,7 +71,7 @@ class Function:
             arguments = self._natives(_inexact(self.inputs), x) + self._constants()
             with watch("forward"):
                 tree = self._call(*arguments)
-            found = _arrays(tree)
+            found = list(compress(_arrays(tree), self.wanted or repeat(True)))
             arrays = [self._host(array) for _, array in found]
         slots = [
             Slot(spelled("output", path), path, host.shape, self._eltype(array))
@@ -266,6 +267,35 @@ class Gradient(Function):
     def flat(self, constants: Sequence[Array]) -> Flat:
         count, flat = len(self.base.inputs.slots), self.base.flat(constants)
         return lambda *arrays: self.stack.vjp(flat, arrays[:count])[1](arrays[count:])
+
+
+class Part(Function):
+    """A function of some of another's inputs. It still runs, and is differentiated, as a whole."""
+
+    def __init__(self, whole: Function, slots: Sequence[Slot]) -> None:
+        self.whole = whole
+        self.moves = np.zeros(whole.inputs.size, bool)
+        names, own = {(slot.name, slot.path) for slot in slots}, []  # a double run's are wider
+        for slot, span in zip(whole.inputs.slots, whole.inputs.spans, strict=True):
+            if (slot.name, slot.path) in names:
+                self.moves[span] = True
+                own.append(slot)
+        self.inputs, self.outputs, self.point = Layout(own), whole.outputs, whole.point[self.moves]
+
+    def value(self, x: np.ndarray, like: Layout) -> np.ndarray:
+        return self.whole.value(self._within(self.whole.point, x), like)
+
+    def reverse(self, x: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+        return self.whole.reverse(self._within(self.whole.point, x), cotangent)[self.moves]
+
+    def forward(self, x: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+        padded = self._within(np.zeros(len(self.moves)), tangent)
+        return self.whole.forward(self._within(self.whole.point, x), padded)
+
+    def _within(self, background: np.ndarray, own: np.ndarray) -> np.ndarray:
+        vector = background.copy()
+        vector[self.moves] = own
+        return vector
 
 
 def _inexact(layout: Layout) -> Layout:

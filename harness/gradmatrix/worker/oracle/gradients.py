@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -13,8 +13,8 @@ from gradmatrix.worker.oracle.blocks import Blocks
 from gradmatrix.worker.oracle.claims import Claims, Derivative, Forward, Reverse
 from gradmatrix.worker.oracle.derivatives import Wrong, verify
 from gradmatrix.worker.oracle.differences import Surface, unit
-from gradmatrix.worker.oracle.functions import Function, Gradient
-from gradmatrix.worker.oracle.layout import LARGE, Layout, joined, signed
+from gradmatrix.worker.oracle.functions import Function, Gradient, Part
+from gradmatrix.worker.oracle.layout import LARGE, Layout, Slot, joined, signed
 from gradmatrix.worker.oracle.precision import DOUBLE, SINGLE, Precision, coarsest
 from gradmatrix.worker.oracle.rounding import Comparison, Differs
 from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
@@ -24,11 +24,21 @@ _FINEST_TOLERANCE = 2.0**-22  # special functions in double are often no better
 
 
 class Check:
-    """One mode of one order. Its weights are the cotangent or the tangent: random, or all ones."""
+    """One mode of one order. Its weights are the cotangent or the tangent: random, or all ones.
 
-    def __init__(self, trial: Trial, mode: str, order: int, of_sum: bool = False) -> None:
+    With `slots` it judges those inputs alone, and holds the others still.
+    """
+
+    def __init__(
+        self,
+        trial: Trial,
+        mode: str,
+        order: int,
+        of_sum: bool = False,
+        slots: Sequence[Slot] | None = None,
+    ) -> None:
         self.trial, self.case, self.witnesses = trial, trial.case, trial.witnesses
-        self.mode, self.order, self.of_sum = mode, order, of_sum
+        self.mode, self.order, self.of_sum, self.slots = mode, order, of_sum, slots
         self.name = mode if order == 1 else "second-order"
         self.subject = self._lifted(trial.subject)
         self.x, inputs, outputs = self.subject.point, self.subject.inputs, self.subject.outputs
@@ -43,6 +53,10 @@ class Check:
     def evaluate(self) -> np.ndarray:
         """The subject's own derivative, which raises if the function lacks it."""
         return self._derivative(self.subject)(self.x, self.weights)
+
+    def plain(self) -> Check:
+        """The same check, with weights of one."""
+        return Check(self.trial, self.mode, self.order, of_sum=True, slots=self.slots)
 
     def run(self) -> None:
         reference = self.witnesses.reference
@@ -73,16 +87,17 @@ class Check:
         except Differs as found:
             if not self.of_sum and len(self.x) < LARGE:  # a reader can check a sum's by hand
                 with suppress(Undecided):
-                    Check(self.trial, self.mode, self.order, of_sum=True).compare(witness, source)
+                    self.plain().compare(witness, source)
             raise self._failure(found, source, precision) from None
 
     def is_refuted(self) -> bool:
         """Whether differences refute the double derivative at the point itself."""
         if double := self.witnesses.double:
+            claims = self._claims(double, double, DOUBLE)
             try:
-                verify(self._claims(double, double, DOUBLE))
+                verify(claims)
             except Wrong as found:
-                return found.claims.surface.x is double.point
+                return found.claims.surface.x is claims.surface.x
         return False
 
     def _double(self) -> tuple[Function | None, str]:
@@ -143,7 +158,7 @@ class Check:
         )
 
     def _compare_with_differences(self, reference: Function, span: range) -> None:
-        value = partial(reference.value, like=self.subject.outputs)
+        value = partial(self._lifted(reference).value, like=self.subject.outputs)
         blocks = Blocks(value, self.x, self.witnesses.precision_of(reference).eps, span)
         precision, source = blocks.loosened(self.trial.precision), "differences of the reference"
 
@@ -194,11 +209,11 @@ class Check:
         return bool(witness and np.isfinite(joined(witness.first.arrays))[lost].any())
 
     def _lifted(self, function: Function) -> Function:
-        if self.order == 1:
-            return function
-        outputs = self.trial.subject.outputs
-        cotangent = outputs.ones() if outputs.size == 1 else _cotangent(outputs)
-        return Gradient(function, cotangent)
+        if self.order == 2:
+            outputs = self.trial.subject.outputs
+            cotangent = outputs.ones() if outputs.size == 1 else _cotangent(outputs)
+            function = Gradient(function, cotangent)
+        return Part(function, self.slots) if self.slots else function
 
     def _derivative(self, function: Function) -> Derivative:
         return function.reverse if self.is_reverse else function.forward

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ class Datum(NamedTuple):
 class Inputs:
     """The inputs that take a gradient, as one point, and the others."""
 
-    def __init__(self, case: Case, label: str) -> None:
+    def __init__(self, case: Case, label: str, wanted: Sequence[bool] | None = None) -> None:
+        self.wanted = wanted  # for each output, whether the functions of these inputs report it
         self.data = list(_data(case, label))
         varying = [datum for datum in self.data if datum.grad]
         if not varying:  # the value's rounding error is still measured by moving something
@@ -65,7 +66,8 @@ def _data(case: Case, label: str) -> Iterator[Datum]:
         if values.dtype.kind == "c" and not is_complex(eltype):
             raise Inapplicable(f"{name} has complex values, which {eltype} cannot hold")
         grad = is_floating(eltype) if spec.grad is None else spec.grad
-        yield Datum(Slot(name, path, values.shape, eltype, spec.python), values, grad)
+        position = spec.name or spelled(f"input {path[0]}", path[1:])
+        yield Datum(Slot(name, path, values.shape, eltype, spec.python, position), values, grad)
 
 
 def _name(case: Case, path: Path) -> str:

@@ -36,7 +36,7 @@ def check_value(trial: Trial) -> None:
 def check_gradient(check: Check) -> None:
     """The known gradient, and then differences, which also try other cotangents."""
     trial = check.trial
-    plain = Check(trial, "reverse", 1, of_sum=True)
+    plain = check.plain()
     _check_sum(plain)
     try:
         check.run()
@@ -56,7 +56,9 @@ def _check_sum(plain: Check) -> None:
     arrays = layout.unpack(plain.evaluate())
     if answer.strays(arrays).any():
         if double := trial.witnesses.double:
-            exact = layout.unpack(double.reverse(trial.inputs.exact, plain.weights))
+            whole = trial.subject.inputs
+            gradients = whole.unpack(double.reverse(trial.inputs.exact, plain.weights))
+            exact = [gradients[whole.slots.index(slot)] for slot in layout.slots]
             if not answer.strays(exact).any():
                 with suppress(Failed):
                     return plain.compare(double, _SOURCE)

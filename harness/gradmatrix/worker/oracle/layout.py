@@ -27,6 +27,7 @@ class Slot(NamedTuple):
     shape: tuple[int, ...]
     eltype: str
     python: bool = False  # a Python number
+    position: str | None = None  # an input's place in the call, or the name that a module gives it
 
     @property
     def parts(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from gradmatrix.cases import Case
@@ -23,9 +24,17 @@ class Undecided(Exception):
 
 
 class Trial:
-    def __init__(self, case: Case, stack: Stack, device: str, label: str, variant: str) -> None:
-        self.case, self.label = case, label
-        self.inputs = Inputs(case, label)
+    def __init__(
+        self,
+        case: Case,
+        stack: Stack,
+        device: str,
+        label: str,
+        variant: str,
+        wanted: Sequence[bool] | None = None,
+    ) -> None:
+        self.case, self.label, self.variant = case, label, variant
+        self.inputs = Inputs(case, label, wanted)
         self.subject = Function(
             case.function, case, self.inputs, stack, device, double=False, jit=variant == "jit"
         )
@@ -40,6 +49,13 @@ class Trial:
     def precision(self) -> Precision:
         slots = [*(datum.slot for datum in self.inputs.data), *self.subject.first.slots]
         return coarsest((slot.eltype for slot in slots), self.case.precision)
+
+    def with_outputs(self, wanted: Sequence[bool]) -> Trial:
+        """A trial of some of the outputs, for their values alone."""
+        subject = self.subject
+        part = Trial(self.case, subject.stack, subject.device, self.label, self.variant, wanted)
+        part.precision = self.precision
+        return part
 
     def precision_against(self, witness: Function) -> Precision:
         """A witness that computes below double is judged at its own precision."""

@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from gradmatrix.cases import MODES, Case
 from gradmatrix.results import Digest, Finding, Status
-from gradmatrix.worker.oracle import explain, known, values
+from gradmatrix.worker.oracle import blame, explain, known, values
 from gradmatrix.worker.oracle.functions import Watch, WrongShape
 from gradmatrix.worker.oracle.gradients import Check
 from gradmatrix.worker.oracle.inputs import Inapplicable
@@ -25,6 +25,8 @@ from gradmatrix.worker.sites import error_finding
 from gradmatrix.worker.stacks.base import Stack
 
 EMPTY = "the inputs or the outputs have no elements"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class _Hearing:
         try:
             values.check_steady(trial, calls=1)
             check = values.check_value if self.case.value is None else known.check_value
-            self._attempt("value", partial(check, trial))
+            self._attempt("value", trial, check, blame.each_output)
             self._check_derivatives()
             if self.doubts or any(one.kind.endswith("-mismatch") for one in trial.findings):
                 values.check_steady(trial, calls=1 if trial.subject.inputs.size > LARGE else 8)
@@ -122,11 +124,17 @@ class _Hearing:
             digests=values.digests(trial),
         )
 
-    def _attempt(self, name: str, check: Callable[[], None]) -> None:
+    def _attempt(
+        self,
+        name: str,
+        matter: T,
+        check: Callable[[T], None],
+        find_all: Callable[[Finding, T, Callable[[T], None]], list[Finding]],
+    ) -> None:
         try:
-            check()
+            check(matter)
         except Failed as failed:
-            self.trial.findings.append(failed.finding)
+            self.trial.findings += find_all(failed.finding, matter, check)
         except Undecided as why:
             self.doubts.append(str(why))
             self.trial.not_checked[name] = str(why)
@@ -202,7 +210,9 @@ class _Hearing:
         if name == "reverse":
             trial.findings += values.wrong_gradient_dtypes(trial.subject)
         is_known = name == "reverse" and self.case.gradient is not None
-        self._attempt(name, partial(known.check_gradient, check) if is_known else check.run)
+        self._attempt(
+            name, check, known.check_gradient if is_known else Check.run, blame.each_input
+        )
         return None
 
     def _is_lack(self, error: Exception, mode: str) -> bool:
