@@ -304,3 +304,25 @@ def test_where_single_precision_hides_the_slope_a_reference_is_asked_for():
     found = by_hand(in_single(lambda x: np.sin(x) + 1e6), vjp, gm.array(50), eltype="float32")
     assert (found.status, found.sensitivity) == ("inconclusive", None)
     assert "below double precision; give the case a `reference`" in found.reason
+
+
+@pytest.mark.parametrize("rows", [100, 5000])
+@pytest.mark.parametrize("seed", range(4))
+def test_many_wrong_entries_are_as_plain_as_one(rows, seed):
+    picked = np.random.default_rng(seed).integers(0, rows, 200)
+
+    def vjp(u, w):
+        gradient = np.zeros_like(w)
+        gradient[picked] += u  # a repeated row is counted once
+        return gradient
+
+    assert kinds(by_hand(lambda w: w[picked], vjp, gm.array((rows, 8)))) == ["gradient-mismatch"]
+
+
+@pytest.mark.parametrize("eltype", ["float16", "float32"])
+@pytest.mark.parametrize("size", [64, 1024])
+def test_a_table_rounded_in_the_cell_s_eltype_is_no_fault(eltype, size):
+    def window(x):
+        return x * (1 - np.cos(np.linspace(0.01, 6.2, size, dtype=x.dtype))) / 2
+
+    assert by_hand(window, lambda u, x: window(u), gm.array(size), eltype=eltype).status == "pass"

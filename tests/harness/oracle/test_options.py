@@ -233,3 +233,49 @@ def test_a_jit_cell_reuses_its_twin_s_double_run_unless_the_function_has_changed
     assert doubles("eager") > 4 > doubles("jit")
     state["gain"] = 3.0
     assert doubles("jit") > 4
+
+
+def narrow_only(function):
+    def kernel(*arrays):
+        assert arrays[0].dtype != np.float64
+        return function(*arrays)
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda x: 3 * np.tanh(x / 3), np.ones_like),
+        (lambda x: x / (1 + np.exp(-x)), lambda x: x > 0),
+    ],
+)
+def test_a_slope_that_ignores_its_input_was_not_absorbed(function, slope):
+    options = {"stack": "numpy", "eltype": "float32", "reference": function}
+    kernel = narrow_only(function)
+    found = verdict(lambda x: kernel(x), gm.array(16), vjp=lambda u, x: u * slope(x), **options)
+    assert found.status == "fail"
+
+
+@pytest.mark.parametrize("eltype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("fault", [None, "no mask", "no residual"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quantiser_s_steps_do_not_hide_its_faults(fault, eltype, seed):
+    def quantised(x, scale, fault=None):
+        steps = x / scale
+        inside = np.abs(np.round(getval(steps))) <= 7
+        if fault == "no residual":
+            steps = x / getval(scale)
+        passed = steps if fault == "no mask" else anp.where(inside, steps, 0 * steps)
+        return (np.clip(np.round(getval(steps)), -7, 7) + (passed - getval(passed))) * scale
+
+    found = verdict(
+        lambda x, scale: quantised(x, scale, fault),
+        gm.values(np.random.default_rng(seed).uniform(-2, 2, 2048)),
+        gm.values(0.17),
+        eltype=eltype,
+        modes=["reverse"],
+        reference=lambda x, scale: quantised(x, scale),
+        reference_gradient=True,
+    )
+    assert ("gradient-mismatch" in [one.kind for one in found.findings]) == bool(fault)

@@ -13,6 +13,7 @@ from gradmatrix.worker.oracle.precision import SINGLE, Precision, largest, typic
 
 Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _MOST_PROBES = 150
+_MOST_POINTINGS = 5
 _DWARFED = 2.0**-10
 
 
@@ -131,13 +132,15 @@ class Reverse(Claims):
         return group
 
     def suspects(self, group: np.ndarray) -> Iterator[int]:
-        pending = [group]
+        pending, pointings = [group], 0
         while pending and self.probes < _MOST_PROBES:
             group = self.sift(pending.pop())
             if len(group) == 1:
                 yield int(group[0])
             elif len(group):
-                inside = self._window(group)
+                # Among several faults the ramp points at none, so halving soon takes over.
+                inside = self._window(group, may_point=pointings < _MOST_POINTINGS)
+                pointings += self._lead is not None
                 pending += [group[~inside], group[inside]]
 
     def _sift_once(self, group: np.ndarray) -> np.ndarray:
@@ -215,12 +218,14 @@ class Reverse(Claims):
             rounding=norm((weights * probe.rounding)[probe.changed if is_plain else slice(None)]),
         )
 
-    def _window(self, group: np.ndarray) -> np.ndarray:
+    def _window(self, group: np.ndarray, may_point: bool) -> np.ndarray:
         """Where to look first. If one entry is wrong, a ramp over the direction points at it."""
         places = np.arange(len(group))
         if self._lead is None:
             dwarfed = self._dwarfed(group)
             return dwarfed if dwarfed.any() else places < len(group) // 2
+        if not may_point:
+            return places < len(group) // 2
         direction, step, plain = self._lead
         ramped = self._residual(group, direction * (1 + places / len(group)), step)
         centre = np.clip(np.nan_to_num(ramped.miss / plain.miss - 1), 0, 1) * len(group)

@@ -61,6 +61,7 @@ class Check:
     def run(self) -> None:
         reference = self.witnesses.reference
         if reference and self.case.reference_gradient:
+            self._compare_in_double(reference)
             return self.compare(reference, "the reference's own derivative")
         double, why_not = self._double()
         if reference and not (double and self.witnesses.is_true_double()):
@@ -107,6 +108,22 @@ class Check:
             except Exception as error:
                 return None, f"its derivative cannot run in double precision ({summary(error)})"
         return double, self.witnesses.no_double
+
+    def _compare_in_double(self, reference: Function) -> None:
+        """Narrow rounding hides much in a quantiser's gradient, so its double run is judged too."""
+        double, _ = self._double()
+        if not double or double is self.trial.subject or not self.witnesses.is_true_double():
+            return
+        cell = self.trial.precision_against(reference)
+        eps = self.witnesses.precision_of(reference).eps
+        precision = cell._replace(eps=eps, declared=max(cell.declared, cell.eps))
+        ours, theirs = (self._derivative(self._lifted(one)) for one in (double, reference))
+        try:
+            with suppress(Undecided):
+                self._compare(ours, theirs, precision)
+        except Differs as found:
+            source = "the reference's own derivative, both in double precision"
+            raise self._failure(found, source, precision) from None
 
     def _by_reference_alone(self, reference: Function) -> None:
         """The subject has no double derivative, so the reference must supply one."""
@@ -189,7 +206,7 @@ class Check:
         layout = Layout([*self.subject.inputs.slots, *self.weighted.slots])
         point = np.concatenate([self.x, self.weights])
         comparison = Comparison(
-            on_point(actual), on_point(expected), point, layout, precision, size
+            on_point(actual), on_point(expected), point, layout, precision, size, self.results.slots
         )
         agreement = comparison.run(may_overflow=bool(np.isinf(comparison.got).any()))
         if agreement.doubt:

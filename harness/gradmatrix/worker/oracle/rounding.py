@@ -6,13 +6,14 @@ that strays past the plain allowance is measured at neighbours, where the two ca
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from gradmatrix.worker.oracle.layout import LARGE, Layout
+from gradmatrix.worker.oracle.layout import LARGE, Layout, Slot
 from gradmatrix.worker.oracle.precision import (
     DOUBLE,
     SINGLE,
@@ -52,6 +53,7 @@ class Comparison:
         layout: Layout,
         precision: Precision,
         inputs: int,
+        results: Sequence[Slot],
     ) -> None:
         self.actual, self.expected, self.point, self.layout = actual, expected, point, layout
         self.precision, self.inputs = precision, inputs
@@ -59,10 +61,12 @@ class Comparison:
         self.error = self.got - self.want
         self.miss = np.abs(self.error)
         self.allowance = precision.allowance(self.want)
+        self.sizes = [math.prod(slot.shape) for slot in results]
         self.doubt: str | None = None
 
     def run(self, exact: np.ndarray | None = None, may_overflow: bool = True) -> Agreement:
         """Raises `Differs`. For a value, `exact` marks the integers; a derivative has None."""
+        self.is_value = exact is not None
         if exact is not None:
             self.allowance[exact] = 0
         within = self.miss <= self.allowance
@@ -94,6 +98,7 @@ class Comparison:
         self.is_zero = np.abs(self.want) <= 1e-4 * self.miss
         self._check_bias()
         left = self._not_noise(suspects)
+        noisy = np.setdiff1d(suspects, left)
         if len(left):
             left = self._not_sensitive(left)
         if len(left):
@@ -103,8 +108,20 @@ class Comparison:
             raise Differs(int(left[np.argmax(badness)]), self.got, self.want)
         self._check_arithmetic()
         allowance = np.fmax(self.allowance, self.miss)
-        if (sensitivity(allowance, self.want) or 0) > 0.5 and not self._is_zero(allowance):
+        is_swamped = (sensitivity(allowance, self.want) or 0) > 0.5 and not self._is_zero(allowance)
+        if is_swamped or self._swamps_an_array(noisy):
             self.doubt = self.doubt or "rounding in this eltype is as large as the result"
+
+    def _swamps_an_array(self, noisy: np.ndarray) -> bool:
+        """Noise of the size of one input's whole gradient could as well be an erratic fault."""
+        top = self._largest_beside(self.want)[noisy]
+        gross = noisy[(self.miss[noisy] > top / 2) & ~self.is_zero[noisy]]
+        return len(gross) > 0 and not self._is_sensitive(gross, self.miss[gross] / 4).all()
+
+    def _largest_beside(self, values: np.ndarray) -> np.ndarray:
+        """For each element, the largest in its own array: another array may have another scale."""
+        arrays = np.split(values, np.cumsum(self.sizes)[:-1], axis=-1)
+        return np.repeat(list(map(largest, arrays)), self.sizes)
 
     def _is_zero(self, errors: np.ndarray) -> bool:
         """Whether the true result is nothing beside these rounding errors."""
@@ -126,7 +143,8 @@ class Comparison:
     def _neighbours(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Near ones keep the point's conditioning, and far ones stir coarser roundings."""
         near = min(_FAR, max(2.0**-20, 256 * self.precision.eps))
-        for radius in cycle((near, _FAR)):
+        far = 2.0**-16 if self.precision.eps == DOUBLE.eps else _FAR
+        for radius in cycle((near, far)):
             yield self._both(self.point * (1 + self._shifts(radius)))
 
     def _check_bias(self) -> None:
@@ -180,6 +198,9 @@ class Comparison:
         return left
 
     def _not_sensitive(self, left: np.ndarray) -> np.ndarray:
+        return left[~self._is_sensitive(left, self.allowance[left] + self.noise[left])]
+
+    def _is_sensitive(self, left: np.ndarray, allowance: np.ndarray) -> np.ndarray:
         """Rounding inside acts like a nudge to the inputs, and may pick another branch."""
         is_half = self.precision.eps > SINGLE.eps
         radius = self.precision.eps * (2 if is_half else 64)
@@ -190,13 +211,12 @@ class Comparison:
             shifts = self._shifts(radius) * np.nan_to_num(shared if count >= 16 else own, posinf=0)
             for point in (self.point + shifts, self.point - shifts):
                 samples.append(self._safely(self.expected, point)[left])
-            allowance = self.allowance[left] + self.noise[left]
             cleared = self._is_among(self.got[left], np.array(samples), allowance)
             if cleared.all() and count:
                 break
         spread = np.fmax.reduce(np.abs(np.array(samples) - self.want[left]))
         self.allowance[left[cleared]] += spread[cleared]
-        return left[~cleared]
+        return cleared
 
     @staticmethod
     def _is_among(got: np.ndarray, samples: np.ndarray, allowance: np.ndarray) -> np.ndarray:
@@ -226,20 +246,33 @@ class Comparison:
         # A saturated rule subtracts numbers of the size that the result has nearer the origin.
         inner = np.nan_to_num(np.abs([want for _, want in pairs[: len(inward)]]))
         is_bounded = inner[-1] <= 1.5 * inner[max(-2, -len(inner))]
-        lost = np.full(len(left), 2 * eps * max(largest(inner[:, is_bounded]), largest(self.want)))
+        lost = 2 * eps * self._largest_beside(np.vstack([inner * is_bounded, self.want]))[left]
         is_stuck = self._is_stuck(left)
         is_clean = self.persists[left] & (miss > 100 * self.noise[left])  # a factor or an offset
         lost[is_clean & ~is_stuck & (miss < np.abs(self.want[left]) / 2)] = 0
         # What a stuck result lacks was absorbed, if it comes back in coarse steps elsewhere.
         is_coarse = (errors > self.precision.tolerance * sizes) & (errors < 0.5 * sizes)
-        absorbed = np.where(is_coarse & is_stuck, errors, 0.0).max(axis=0)
+        steps = (np.diff(np.sort(np.vstack([got, gots]), axis=0), axis=0) != 0).sum(axis=0)
+        comes_back = steps >= min(2, len(scales) // 2)
+        absorbed = np.where(is_coarse & is_stuck & comes_back, errors, 0.0).max(axis=0)
         cleared = miss <= np.maximum.reduce([lost, 8 * absorbed, 2 * eps * self.is_zero[left]])
+        if not cleared.all():
+            cleared |= self._has_rounded_coefficients(left)
         if may_overflow:
             recovers = ~np.isfinite(got) & (errors <= 0.1 * sizes).any(axis=0)
             if recovers.any():
                 self.doubt = "something overflows inside at these inputs, in this eltype"
             cleared |= recovers
         return left[~cleared]
+
+    def _has_rounded_coefficients(self, left: np.ndarray) -> np.ndarray:
+        """A table of cosines is rounded alike at every neighbour, on the scale of its largest."""
+        if self.precision.eps == DOUBLE.eps:
+            return np.zeros(len(left), bool)
+        is_slight = self.miss <= self.precision.tolerance * self._largest_beside(self.want)
+        doubled = self._safely(self.expected, self._scaled(2))
+        is_linear = doubled == self.want * (2 if self.is_value else 1)
+        return (is_slight & is_linear & (self.got != 0) & (self.want != 0))[left]
 
     def _is_stuck(self, left: np.ndarray) -> np.ndarray:
         """Whether each result has vanished, or stays exactly the same while the true one moves."""

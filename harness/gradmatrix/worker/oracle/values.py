@@ -93,6 +93,7 @@ def compare(trial: Trial, witness: Function, source: str, may_overflow: bool = T
         subject.inputs,
         precision,
         subject.inputs.size,
+        slots,
     )
     exact = joined([np.full(slot.shape, not is_floating(slot.eltype)) for slot in slots]) != 0
     try:
