@@ -1,5 +1,8 @@
 """What the cases cannot show: single vectors, degenerate matrices, shapes and refusals."""
 
+import itertools
+import math
+
 import numpy as np
 import pytest
 
@@ -51,6 +54,38 @@ def test_det_has_exact_derivatives_at_singular_and_tied_matrices(a):
     assert_close(dc.grad(linalg.det)(a), a[::-1, ::-1] * [[1, -1], [-1, 1]], atol=1e-15)
     hessian = dc.hessian(linalg.det)(a).reshape(4, 4)
     assert_close(hessian, np.diag([1.0, -1, -1, 1])[::-1], atol=1e-15)
+
+
+def derivative(f, modes):
+    """At a number, once for each letter: f is forward mode, and r is reverse."""
+    if not modes:
+        return f
+    inner = derivative(f, modes[1:])
+    return dc.grad(inner) if modes[0] == "r" else lambda s: dc.jvp(inner, (s,), (1.0,))[1]
+
+
+@pytest.mark.parametrize("modes", ["rrr", "fff", "rfr", "frrf", "rrrrr"])
+@pytest.mark.parametrize(
+    "a", [np.eye(4), np.eye(4) + 1, np.zeros((4, 4)), np.ones((4, 4)), random((4, 4), True)]
+)
+def test_det_has_every_derivative_at_any_matrix(a, modes):
+    move, order = random((4, 4), np.iscomplexobj(a), 1), len(modes)
+    rows = itertools.combinations(np.eye(4)[..., None], order)
+    exact = math.factorial(order) * sum(np.linalg.det(np.where(sum(r), move, a)) for r in rows)
+    found = derivative(lambda s: dc.real(linalg.det(a + s * 1e-20 * move)), modes)(0.0)
+    assert_close(found * 1e20**order, np.real(exact), 1e-11, 1e-11)
+
+
+def test_a_matrix_that_is_not_finite_spoils_only_its_own_determinant(device):
+    a = dc.asarray([np.eye(3), np.diag([1, np.nan, 1]), np.diag([1, np.inf, 1])])
+
+    def slopes(f):
+        return dc.grad(lambda a: dc.sum(f(a) * dc.eye(3)))
+
+    f = dc.grad(lambda a: dc.sum(linalg.det(a)))
+    for found, factor in (f(a), 1), (slopes(f)(a), 2), (slopes(slopes(f))(a), 2):
+        assert_close(found[0], factor * np.eye(3), atol=1e-14)
+        assert np.isnan(host(found)[1:, 0, 0]).all()
 
 
 def test_tied_values_have_gradients_and_their_vectors_have_none_that_is_plausible():

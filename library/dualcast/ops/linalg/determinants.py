@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,9 +12,8 @@ from dualcast.core.interpreter import bind, bind_all
 from dualcast.core.primitive import Arrays, Derivatives, Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops import reductions
-from dualcast.ops.functions import imag, real, where
-from dualcast.ops.linalg.common import answer, column, diagonal_of, identity, matrices, row
-from dualcast.ops.linalg.singular import Svd
+from dualcast.ops.functions import imag, real
+from dualcast.ops.linalg.common import answer, matrices
 from dualcast.ops.linalg.solving import inv
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import matrix_transpose
@@ -42,28 +43,74 @@ class Det(Primitive):
 
 @dataclass(frozen=True)
 class Adjugate(Primitive):
-    """det(a) times the inverse of a, found with no division: from a's singular values."""
+    """det(a) times the inverse of a, or its derivative along each further input in turn.
+
+    Its derivatives are thus more of its own kind, and never go through singular vectors, which
+    have none at equal singular values.
+    """
+
+    remembers_outputs = False
 
     def describe(self, *inputs: Array) -> Spec:
         return inputs[0]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        xp, (a,) = device.xp, natives
-        u, s, vh = xp.linalg.svd(a)
-        others = xp.where(xp.eye(a.shape[-1], dtype=bool), s.dtype.type(1), s[..., None, :])
-        unit = xp.asarray(xp.linalg.det(u @ vh))[..., None, None]
-        adjugate = unit * (u * others.prod(-1)[..., None, :] @ vh).conj().swapaxes(-1, -2)
-        return adjugate.astype(a.dtype, copy=False)
+        xp, (a, *moves) = device.xp, natives
+        if len(moves) >= a.shape[-1]:  # it is a polynomial of a lower degree
+            return xp.zeros(a.shape, a.dtype)
+        return _adjugate(xp, a, moves).astype(a.dtype, copy=False)
+
+    def _in_turn(self, position: int, move: Array, inputs: Arrays) -> Array:
+        """The move in place of the one at a position. A move of the matrix is one more."""
+        kept = [x for i, x in enumerate(inputs) if i != position or i == 0]
+        return bind(self, *kept, move)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        u, s, vh = bind_all(Svd(), inputs)
-        same = identity(s.shape[-1], s)
-        # Element (i, j) is the product of the singular values other than those two.
-        skipped = same[:, None, :] | same[None, :, :]
-        others = where(same, 0, reductions.prod(where(skipped, 1, row(row(s))), -1))
-        inner = adjoint(u) @ tangents[0] @ adjoint(vh)
-        moved = where(same, others @ column(diagonal_of(inner)), -inner * others)
-        return [column(column(bind(Det(), u @ vh))) * (adjoint(vh) @ moved @ adjoint(u))]
+        terms = [self._in_turn(i, d, inputs) for i, d in enumerate(tangents) if d is not None]
+        return [sum(terms[1:], terms[0])]
+
+    def pullback(
+        self, cotangents: Derivatives, inputs: Arrays, outputs: Arrays, wanted: Sequence[bool]
+    ) -> Derivatives:
+        # Each derivative of the determinant is symmetric in its moves.
+        move = adjoint(cotangents[0])
+        return [
+            adjoint(self._in_turn(position, move, inputs)) if is_wanted else None
+            for position, is_wanted in enumerate(wanted)
+        ]
+
+
+def _adjugate(xp: Any, a: Native, moves: Sequence[Native]) -> Native:
+    """From singular values, with no division by them."""
+    if len(moves) > 1:
+        return sum(_through_row(xp, a, moves, row) for row in range(a.shape[-1]))
+    one, zero, nan = map(a.real.dtype.type, (1, 0, math.nan))
+    # LAPACK would refuse the whole stack for one such matrix.
+    is_finite = xp.isfinite(a).all((-2, -1), keepdims=True)
+    u, s, vh = xp.linalg.svd(xp.where(is_finite, a, zero))
+    unit = xp.where(is_finite, xp.asarray(xp.linalg.det(u @ vh))[..., None, None], nan)
+    same, v, uh = xp.eye(a.shape[-1], dtype=bool), *(x.conj().swapaxes(-1, -2) for x in (vh, u))
+    others = xp.where(same, one, s[..., None, :])
+    if not moves:
+        return unit * (v * others.prod(-1)[..., None, :] @ uh)
+    # Element (i, j) is the product of the singular values other than those two.
+    pairs = xp.where(same, zero, xp.where(same, one, others[..., None, :]).prod(-1))
+    inner = uh @ moves[0] @ v
+    diagonal = (pairs * inner.diagonal(0, -2, -1)[..., None, :]).sum(-1, keepdims=True)
+    return unit * (v @ xp.where(same, diagonal, -inner * pairs) @ uh)
+
+
+def _through_row(xp: Any, a: Native, moves: Sequence[Native], row: int) -> Native:
+    """One row's share of the last move. Each column is linear in every row but its own."""
+    (*rest, last), zero = moves, a.dtype.type(0)
+    is_row = (xp.arange(a.shape[-1]) == row)[:, None]
+    last = xp.where(is_row, last, zero)
+    # At the matrix's own size, neither is lost in the rounding of the other.
+    sizes = [xp.abs(x).max((-2, -1), keepdims=True) for x in (a, last)]
+    size, length = (xp.where(one == 0, one.dtype.type(1), one) for one in sizes)
+    replaced = xp.where(is_row, last / length * size, a)
+    share = _adjugate(xp, replaced, [xp.where(is_row, zero, move) for move in rest])
+    return xp.where(is_row.T, zero, share * (sizes[1] / size))
 
 
 @dataclass(frozen=True)
