@@ -29,6 +29,7 @@ Kind = Literal[
     "drift",
 ]
 NOTED_KINDS = frozenset({"kink", "host-transfer", "drift"})
+ASSERTIONS = ("AssertionError", "Failed")
 ANYWHERE = "any"  # the position of a mismatch that stands for all that its check did not tell apart
 
 
@@ -54,6 +55,7 @@ class Finding:
     line: int | None = None
     function: str | None = None
     source: str | None = None  # the line's text: with file and function, a site that survives edits
+    statements: str | None = None  # a failed assertion's, then those that called it: one to a line
     check: str | None = None  # "value", "reverse", "forward" or "second-order"
     # Mismatches. Numbers are text here, since JSON has no NaN and no complex numbers.
     input: str | None = None

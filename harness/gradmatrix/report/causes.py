@@ -8,12 +8,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from gradmatrix.regression.marks import ASSERTIONS
 from gradmatrix.regression.records import Change, Review
 from gradmatrix.report.command import reproduce
 from gradmatrix.report.footprint import Footprint, footprint
 from gradmatrix.report.text import brief, listed, site
-from gradmatrix.results import Cell, Finding, Result
+from gradmatrix.results import ASSERTIONS, Cell, Finding, Result
 
 # The most urgent first. "failing" is for runs with no baseline, where nothing can be called new.
 Standing = Literal[

@@ -18,7 +18,10 @@ _SECRET_NAME = re.compile(
     r"(?i)token|secret|passw|cred|cookie|api_?key|(^|_)(key|auth|pass|pat)(_|$)"
 )
 _TOKEN_LIKE = re.compile(r"\w\S{11,}")
-_FREE_TEXT = {Result: ("reason", "output"), Finding: ("message", "source", "expected", "actual")}
+_FREE_TEXT = {
+    Result: ("reason", "output"),
+    Finding: ("message", "source", "statements", "expected", "actual"),
+}
 
 _Record = TypeVar("_Record", Result, Finding)
 

@@ -10,7 +10,7 @@ import pytest
 
 from gradmatrix.results import Cell, Finding, Result, Status
 from gradmatrix.worker.axes import Obstacle
-from gradmatrix.worker.sites import error_finding, placed
+from gradmatrix.worker.sites import error_finding, placed, statements_of
 from gradmatrix.worker.watch import Recorder
 
 if TYPE_CHECKING:
@@ -31,8 +31,10 @@ class Outcome:
     def add(self, report: pytest.TestReport, error: BaseException | None) -> None:
         """Take in pytest's report of one step: set-up, call, a subtest or teardown."""
         if report.failed and (error is None or error is not self.failure):
-            if verdict := getattr(error, "verdict", None):  # raised by `check_gradient`
-                self.errors += [finding for finding in verdict.findings if finding.failing]
+            if error and (verdict := getattr(error, "verdict", None)):  # raised by `check_gradient`
+                call = statements_of(error)
+                failing = (finding for finding in verdict.findings if finding.failing)
+                self.errors += [replace(finding, statements=call) for finding in failing]
             elif error is None:  # a strict xfail that passed
                 self.errors.append(Finding("error", report.longreprtext))
             elif (finding := error_finding(error)).file:

@@ -12,8 +12,9 @@ from functools import cache
 from pathlib import Path
 from traceback import walk_tb
 
-from gradmatrix.results import Finding
+from gradmatrix.results import ASSERTIONS, Finding
 from gradmatrix.worker.stacks import BUILT_IN
+from gradmatrix.worker.statements import statements_at
 
 _INSTALLED = re.compile(r".*/(site|dist)-packages/")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
@@ -56,8 +57,20 @@ def error_finding(error: BaseException) -> Finding:
     finding = Finding("error", f"{name}: {error}".strip()[:2000], cause=name)
     if isinstance(error, SyntaxError) and error.filename and is_users(error.filename):
         return replace(finding, file=error.filename, line=error.lineno)
+    if name in ASSERTIONS:
+        finding = replace(finding, statements=statements_of(error))
     for frame, line in reversed(list(walk_tb(error.__traceback__))):
         code = frame.f_code
         if is_users(code.co_filename):
             return replace(finding, file=code.co_filename, line=line, function=code.co_name)
     return finding
+
+
+def statements_of(error: BaseException) -> str | None:
+    """The last of the user's statements that an exception passed, then its callers in the test."""
+    passed = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    places = [(file, line) for file, line in passed if line and is_users(file)]
+    # The calls in between are the business of the code under test, which may rearrange them.
+    tests = [file for file, _ in places if Path(file).name.startswith("test")]
+    home = next(iter(tests or (file for file, _ in places if not _INSTALLED.match(file))), None)
+    return statements_at([*places[-1:], *(one for one in reversed(places) if one[0] == home)])

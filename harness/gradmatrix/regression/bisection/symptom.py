@@ -12,9 +12,9 @@ from typing import Literal
 
 from gradmatrix.regression.comparison import UNJUDGED
 from gradmatrix.regression.drift import drift
-from gradmatrix.regression.marks import ASSERTIONS, Mark, mark_of
+from gradmatrix.regression.marks import Mark, mark_of
 from gradmatrix.regression.trials import Trial, import_failure, one_line
-from gradmatrix.results import Cell, Finding, Result
+from gradmatrix.results import ASSERTIONS, Cell, Finding, Result
 from gradmatrix.runner.request import is_whole_file
 
 # "alike": the same check fails, with another wrong answer.
@@ -153,7 +153,7 @@ def _is_kin(first: Finding, second: Finding) -> bool:
 
 
 def _family(finding: Finding) -> Mark:
-    return mark_of(finding)._replace(file=None, function=None, source=None)
+    return mark_of(finding)._replace(file=None, function=None, source=None, statements=None)
 
 
 def _is_same(first: Finding, second: Finding) -> bool:

@@ -13,6 +13,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -146,7 +147,7 @@ def _detail(overview: Overview, entry: Entry) -> dict[str, Any]:
 def _finding(finding: Finding, new: bool, since: str | None, usual: str | None) -> dict[str, Any]:
     return {
         **({"since": moment(since)} if since and since != usual else {}),
-        **to_json(finding),
+        **to_json(replace(finding, position=None, statements=None)),  # those are for baselines
         "message": _middle_cut(finding.message),
         "points": [pair for pair in finding.points[:MAX_POINTS] if all(map(math.isfinite, pair))],
         "new": new,
