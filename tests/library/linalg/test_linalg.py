@@ -94,6 +94,45 @@ def test_tied_values_have_gradients_and_their_vectors_have_none_that_is_plausibl
     assert not np.isfinite(dc.grad(lambda a: dc.sum(linalg.eigh(a)[1]))(np.eye(2))).all()
 
 
+def rotated(values, rows):
+    """A matrix with these singular values, to within rounding, and symmetric if it is square."""
+    size = len(values)
+    left, right = (np.linalg.qr(random((n, size)))[0] for n in (rows, size))
+    return left * values @ right.T
+
+
+@pytest.mark.parametrize("modes", ["rr", "fr", "rf", "ff"])
+@pytest.mark.parametrize(
+    ("values", "a"),
+    [
+        (linalg.eigvalsh, np.eye(3) + 1),
+        (linalg.eigvals, np.eye(3) + 1),
+        (linalg.svdvals, rotated([3, 1, 1], 3)),
+        (linalg.svdvals, rotated([3, 1, 0], 4)),
+        (linalg.svdvals, rotated([3, 1, 0], 3) * np.exp(1j)),
+    ],
+)
+def test_values_that_are_equal_but_for_rounding_give_no_plausible_curvature(values, a, modes):
+    move = random(a.shape, np.iscomplexobj(a), 1)
+    curvature = derivative(lambda s: dc.sum(dc.abs2(values(a + s * move))), modes)
+    assert np.isnan(curvature(0.0))
+    assert np.isfinite(curvature(0.1))
+
+
+@pytest.mark.parametrize("modes", ["r", "f"])
+@pytest.mark.parametrize(
+    "leading",
+    [lambda a: linalg.eigh(a)[1][0, -1] ** 2, lambda a: linalg.svd(a).U[0, 0] ** 2],
+)
+def test_equal_values_do_not_spoil_the_derivative_of_another_vector(leading, modes, device):
+    a, move = dc.asarray(rotated([3, 1, 1], 3)), dc.asarray(random((3, 3), seed=1))
+
+    def f(s):
+        return leading(a + s * move)
+
+    assert_close(derivative(f, modes)(0.0), (f(1e-6) - f(-1e-6)) / 2e-6, 1e-6)
+
+
 @pytest.mark.parametrize("factorise", [linalg.svd, lambda a: linalg.qr(a, mode="complete")])
 def test_arbitrary_columns_refuse_a_gradient(factorise):
     with pytest.raises(NotImplementedError, match="arbitrary"):

@@ -12,7 +12,7 @@ from dualcast.core.primitive import Arrays, Derivatives, Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops import reductions
 from dualcast.ops.eltypes import converted, finfo
-from dualcast.ops.functions import conj, real, where
+from dualcast.ops.functions import conj, real
 from dualcast.ops.joining import pad
 from dualcast.ops.linalg.common import (
     answer,
@@ -20,6 +20,7 @@ from dualcast.ops.linalg.common import (
     diagonal_of,
     identity,
     matrices,
+    over,
     over_gaps,
     row,
     unwinding_phases,
@@ -65,19 +66,15 @@ class Svd(Primitive):
         inner = adjoint(u) @ move @ v
         # Its Hermitian part turns both sets of vectors together, and its skew part, apart.
         together = over_gaps(inner + adjoint(inner), s) / 2
-        apart = (inner - adjoint(inner)) / _pair_sums(s, inner) / 2
+        # A real skew matrix has nothing on its diagonal, so one singular value of 0 does no harm.
+        skew = dtypes.is_complex(move.dtype) or ~identity(s.shape[-1], s)
+        apart = over(inner - adjoint(inner), row(s) + column(s), s, skew) / 2
         du, dv = u @ (together + apart), v @ (together - apart)
         if rows > columns:
-            du = du + (move @ v - u @ inner) / row(s)
+            du = du + over(move @ v - u @ inner, row(s), s)
         if rows < columns:
-            dv = dv + (adjoint(move) @ u - v @ adjoint(inner)) / row(s)
+            dv = dv + over(adjoint(move) @ u - v @ adjoint(inner), row(s), s)
         return [du, real(diagonal_of(inner)), adjoint(dv)]
-
-
-def _pair_sums(s: Array, like: Array) -> Array:
-    sums = row(s) + column(s)
-    # A real skew matrix has nothing on its diagonal, so a singular value of 0 does no harm there.
-    return sums if dtypes.is_complex(like.dtype) else where(identity(s.shape[-1], s), 1, sums)
 
 
 @dataclass(frozen=True)
