@@ -80,6 +80,11 @@ def svdvals_and_pinv(xp, a):
     return xp.linalg.svd(a, compute_uv=False), xp.linalg.pinv(a + 4 * xp.eye(3, 2, dtype=a.dtype))
 
 
+@case(gm.values([[2.0, 0.25], [0, 0.5], [0.125, 0]]))
+def pinv_that_cuts_a_singular_value(xp, a):
+    return xp.linalg.pinv(a, 0.5)
+
+
 @case(WIDE)
 def vector_norm(xp, a):
     return [xp.linalg.norm(a, order, axis=1) for order in (None, 1, 3, -1, np.inf)]

@@ -133,6 +133,27 @@ def test_equal_values_do_not_spoil_the_derivative_of_another_vector(leading, mod
     assert_close(derivative(f, modes)(0.0), (f(1e-6) - f(-1e-6)) / 2e-6, 1e-6)
 
 
+@pytest.mark.parametrize("modes", ["r", "f", "rr", "fr", "rf", "ff", "rrr"])
+@pytest.mark.parametrize(
+    "a",
+    [
+        np.diag([2.0, 0.5]),
+        np.diag([2.0, 2, 0.5, 0.5]),
+        rotated([2, 1, 0.4, 0], 5),
+        rotated([2, 1, 0.4], 4).T * np.exp([1j, 2j, 3j, 4j]),
+        np.stack([rotated([2, 1], 3), rotated([2, 0.1], 3)]),
+    ],
+)
+def test_pinv_has_the_derivatives_of_what_is_left_after_the_cut(a, modes):
+    move, weights = (random(a.shape, np.iscomplexobj(a), seed) for seed in (1, 2))
+
+    def f(s):
+        return dc.real(dc.vdot(weights, linalg.pinv(a + s * move, rtol=0.3).mT))
+
+    lower = derivative(f, modes[1:])
+    assert_close(derivative(f, modes)(0.0), (lower(1e-6) - lower(-1e-6)) / 2e-6, 1e-6)
+
+
 @pytest.mark.parametrize("factorise", [linalg.svd, lambda a: linalg.qr(a, mode="complete")])
 def test_arbitrary_columns_refuse_a_gradient(factorise):
     with pytest.raises(NotImplementedError, match="arbitrary"):

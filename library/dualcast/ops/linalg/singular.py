@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -65,7 +66,7 @@ class Svd(Primitive):
         v = adjoint(vh)
         inner = adjoint(u) @ move @ v
         # Its Hermitian part turns both sets of vectors together, and its skew part, apart.
-        together = over_gaps(inner + adjoint(inner), s) / 2
+        together = over_gaps(_doubled(inner), s) / 2
         # A real skew matrix has nothing on its diagonal, so one singular value of 0 does no harm.
         skew = dtypes.is_complex(move.dtype) or ~identity(s.shape[-1], s)
         apart = over(inner - adjoint(inner), row(s) + column(s), s, skew) / 2
@@ -131,29 +132,73 @@ def matrix_rank(x: Any, /, *, rtol: Any = None) -> Array:
 
 @dataclass(frozen=True)
 class Pinv(Primitive):
-    """Takes matrices and their tolerances. Its rule holds while the rank stays as it is."""
+    """Takes matrices and their tolerances. Its second output is the part of each that is cut."""
 
-    def describe(self, *inputs: Array) -> Spec:
+    def describe(self, *inputs: Array) -> list[Spec]:
         (*batch, rows, columns), dtype = inputs[0]._spec
-        return Spec((*batch, columns, rows), dtype)
+        return [Spec((*batch, columns, rows), dtype), inputs[0]._spec]
 
-    def evaluate(self, device: Device, *natives: Native) -> Native:
+    def evaluate(self, device: Device, *natives: Native) -> list[Native]:
         # CuPy's own pinv reads a count back from the device.
         xp, (a, share) = device.xp, natives
         u, s, vh = xp.linalg.svd(a, full_matrices=False)
-        kept = xp.where(s > s[..., :1] * share[..., None], s, s.dtype.type(math.inf))
-        return xp.conj(u / kept[..., None, :] @ vh).swapaxes(-1, -2)
+        is_kept = s > s[..., :1] * share[..., None]
+        kept = xp.where(is_kept, s, s.dtype.type(math.inf))[..., None, :]
+        return [xp.conj(u / kept @ vh).swapaxes(-1, -2), u * (s * ~is_kept)[..., None, :] @ vh]
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        move, a, (p,) = tangents[0], inputs[0], outputs
+        move, a, (p, cut) = tangents[0], inputs[0], outputs
         if move is None:
-            return [None]
-        left, right = p @ adjoint(p) @ adjoint(move), adjoint(move) @ adjoint(p) @ p
-        return [left - left @ a @ p + right - p @ (a @ right) - p @ move @ p]
+            return [None, None]
+        pushed, outside = p @ move, move - move @ (p @ a)
+        # The projection p @ a moves by this and its adjoint. No product is rows by rows.
+        turn = bind(Stein(), p, adjoint(cut), p @ outside + p @ adjoint(p) @ (adjoint(move) @ cut))
+        left = p @ adjoint(p) @ (adjoint(move) - adjoint(move) @ a @ p + turn @ adjoint(cut))
+        return [left + (adjoint(turn) - pushed) @ p, outside - a @ _doubled(turn)]
+
+
+@dataclass(frozen=True)
+class Stein(Primitive):
+    """Takes p, q and c, and gives the z that is c + p pᴴ z q qᴴ. It needs ‖p‖ ‖q‖ < 1.
+
+    Unlike a formula in singular vectors, it keeps its derivatives where singular values are equal.
+    """
+
+    def describe(self, *inputs: Array) -> Spec:
+        return inputs[2]._spec
+
+    def evaluate(self, device: Device, *natives: Native) -> Native:
+        *factors, c = natives
+        (u, s, _), (v, t, _) = (device.xp.linalg.svd(x, full_matrices=False) for x in factors)
+        uh, vh = (x.conj().swapaxes(-1, -2) for x in (u, v))
+        ratios = (s[..., None] * t[..., None, :]) ** 2
+        return c + u @ (uh @ c @ v * (ratios / (1 - ratios))) @ vh
+
+    def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
+        (dp, dq, dc), (p, q, _), (z,) = tangents, inputs, outputs
+        terms = [] if dc is None else [dc]
+        if dp is not None:
+            terms.append(_doubled(dp @ adjoint(p)) @ z @ q @ adjoint(q))
+        if dq is not None:
+            terms.append(p @ (adjoint(p) @ z) @ _doubled(dq @ adjoint(q)))
+        return [bind(self, p, q, sum(terms[1:], terms[0]))]
+
+    def pullback(
+        self, cotangents: Derivatives, inputs: Arrays, outputs: Arrays, wanted: Sequence[bool]
+    ) -> Derivatives:
+        (cotangent,), (p, q, _), (z,) = cotangents, inputs, outputs
+        assert cotangent is not None
+        back = bind(self, p, q, cotangent)
+        dp = _doubled(back @ q @ adjoint(z @ q)) @ p
+        return [dp, _doubled(adjoint(z) @ p @ (adjoint(p) @ back)) @ q, back]
+
+
+def _doubled(x: Array) -> Array:
+    return x + adjoint(x)
 
 
 def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Array:
     """The pseudo-inverse. Singular values up to `rtol` (`rcond`) times the largest count as 0."""
     a, dtype = matrices(x, "pinv")
     tolerance = broadcast_to(_tolerance(a, rcond if rtol is None else rtol), a.shape[:-2])
-    return converted(bind(Pinv(), a, tolerance), dtype)
+    return converted(bind_all(Pinv(), [a, tolerance])[0], dtype)
