@@ -97,6 +97,13 @@ def is_differentiated(x: Array) -> bool:
     return trace is not None and trace.differentiates
 
 
+def constant(x: Array) -> Array:
+    """The value under every derivative. It shares the array's memory, so it is not for users."""
+    while is_differentiated(x):
+        x = x._data.primal
+    return x
+
+
 def is_number(x: Array, trace: Interpreter | None) -> bool:
     """Whether it stands for a scalar of Python's or NumPy's, which never changes in place."""
     if x._place is None:

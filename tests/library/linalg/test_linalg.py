@@ -122,7 +122,7 @@ def test_values_that_are_equal_but_for_rounding_give_no_plausible_curvature(valu
 @pytest.mark.parametrize("modes", ["r", "f"])
 @pytest.mark.parametrize(
     "leading",
-    [lambda a: linalg.eigh(a)[1][0, -1] ** 2, lambda a: linalg.svd(a).U[0, 0] ** 2],
+    [lambda a: linalg.eigh(a)[1][0, -1, ...] ** 2, lambda a: linalg.svd(a).U[0, 0, ...] ** 2],
 )
 def test_equal_values_do_not_spoil_the_derivative_of_another_vector(leading, modes, device):
     a, move = dc.asarray(rotated([3, 1, 1], 3)), dc.asarray(random((3, 3), seed=1))
@@ -165,6 +165,26 @@ def test_norms_have_a_gradient_of_zero_at_zero_and_do_not_overflow(order):
     assert_close(dc.grad(lambda x: linalg.norm(x, order))(np.zeros(2)), [0, 0])
     huge = np.array([3e200, 0, 4e200])
     assert_close(linalg.norm(huge, order), 1e200 * np.linalg.norm([3, 4], order))
+
+
+@pytest.mark.parametrize(
+    ("elements", "order"),
+    [
+        ([0.95, 0.5], 200),
+        ([1.9, 1], 150),
+        ([1.9, 3], -250),
+        ([3.402823e38, 1], 3),
+        ([1e-30, 1e-30, 1e-30], 0.01),
+        ([1e20, 1e-30], 0.03),
+    ],
+)
+def test_a_norm_of_any_order_overflows_only_if_its_value_does(elements, order):
+    x = np.float32(elements)
+    exact = np.linalg.norm(x.astype(float), order)
+    assert_close(linalg.norm(x, order), exact, 2e-5)
+    if abs(order) > 1:
+        slopes = (x.astype(float) / exact) ** (order - 1)
+        assert_close(dc.grad(linalg.norm)(x, order), slopes, 2e-5, 1e-37)
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 from dualcast.core.array import Array
-from dualcast.core.interpreter import is_differentiated
+from dualcast.core.interpreter import constant, is_differentiated
 from dualcast.ops import reductions
 from dualcast.ops.axes import folded_shape, some_axes, sorted_axes
 from dualcast.ops.eltypes import converted, floating, widened
-from dualcast.ops.functions import floor, isfinite, log2, where
+from dualcast.ops.functions import isfinite, where
 from dualcast.ops.linalg.norms import euclidean
 from dualcast.ops.linalg.singular import svdvals
 from dualcast.ops.operands import operand
@@ -42,8 +42,9 @@ def _fold(sizes: Array, ord: Any, axes: tuple[int, ...]) -> Array:
     extreme = (reductions.max if ord > 0 else reductions.min)(sizes, axes, keepdims=True)
     if abs(ord) == math.inf:
         return extreme
-    # A power of two is a constant to gradients, and keeps the powers in range.
-    scale = where(isfinite(extreme) & (extreme > 0), 2 ** floor(log2(extreme)), 1)
+    # A constant, as the norm does not depend on it, which makes the largest power 1. Small orders
+    # keep the powers in range by themselves, and would feel a ratio that underflowed.
+    scale = where(isfinite(extreme) & (extreme > 0), constant(extreme), 1) if abs(ord) >= 0.5 else 1
     powers = (sizes / scale) ** ord
     total = reductions.sum(where(sizes == 0, 0, powers) if ord > 0 else powers, axes, keepdims=True)
     return where(extreme == 0, 0, scale * total ** (1 / ord))
