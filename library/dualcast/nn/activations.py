@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from dualcast.core.array import Array
+from dualcast.core.interpreter import constant
 from dualcast.ops import reductions
 from dualcast.ops.axes import sorted_axes
 from dualcast.ops.eltypes import astype, converted, floating, result_type, widened
@@ -15,7 +16,6 @@ from dualcast.ops.pointwise import elementwise, fused
 from dualcast.ops.views import squeeze, standalone
 from dualcast.scalar import dtypes
 from dualcast.scalar.operand import Operand, op
-from dualcast.transforms import stop_gradient
 
 
 def wide(symbol: Any) -> Any:
@@ -90,7 +90,7 @@ def _shifted(x: Any, axis: Any) -> tuple[Array, Array, dtypes.DType]:
     x = operand(x)
     dtype = floating(x.dtype)
     x = widened(converted(x, dtype))
-    top = reductions.max(stop_gradient(x), axis, keepdims=True)
+    top = reductions.max(constant(x), axis, keepdims=True)
     shift = where(isfinite(top), top, 0)
     return x - shift, shift, dtype
 

@@ -11,10 +11,11 @@ from typing import Any
 
 from dualcast.core.array import Array
 from dualcast.core.basic import filled
-from dualcast.core.interpreter import bind_all, interpreters, is_differentiated
+from dualcast.core.interpreter import bind_all, constant, interpreters, is_differentiated, stager
 from dualcast.core.primitive import Arrays, Derivatives
 from dualcast.core.sharing import is_native, lend, snapshot
 from dualcast.core.trees import flatten, tree_map
+from dualcast.ops.operands import operand
 from dualcast.scalar.operand import NUMBERS
 from dualcast.transforms.boundary import Numbers
 from dualcast.transforms.differentiator import Custom, Pullback
@@ -23,19 +24,21 @@ from dualcast.transforms.reverse import Reverse
 
 
 def stop_gradient(x: Any) -> Any:
-    """The same values, as constants to every enclosing derivative. Containers are gone through."""
+    """The same values, as constants to every enclosing derivative. Containers are gone through.
 
-    def constant(leaf: Any) -> Any:
-        if not isinstance(leaf, Array) or not is_differentiated(leaf):
+    Each array acts as a copy, whether or not anything differentiates it.
+    """
+
+    def copy(leaf: Any) -> Any:
+        if is_native(leaf):  # jit would not see a copy that NumPy made
+            return lend(operand(leaf)) if stager() else leaf.copy()
+        if not isinstance(leaf, Array):
             return leaf
-        value = leaf
-        while is_differentiated(value):
-            value = value._data.primal
-        lent = lend(value)
-        lent._weak = leaf._weak
+        lent = lend(constant(leaf))
+        lent._weak, lent._is_cell = leaf._weak, leaf._is_cell
         return lent
 
-    return tree_map(constant, x)
+    return tree_map(copy, x)
 
 
 def checkpoint(fun: Function, *, static_argnums: int | Sequence[int] = ()) -> Function:

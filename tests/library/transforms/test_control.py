@@ -118,3 +118,17 @@ def test_checkpoints_save_memory():
         return most
 
     assert peak(dc.checkpoint) < peak(lambda f: f) / 2
+
+
+@pytest.mark.parametrize("make", [dc.asarray, np.array])
+def test_stop_gradient_gives_a_copy_in_every_kind_of_call(make):
+    def f(x):
+        y = x * 2
+        z, w = dc.stop_gradient((y, y))
+        y += 1
+        w[:1] *= 0
+        return np.sum(y * z + w)
+
+    x, both = make([1.0, 2.0]), dc.value_and_grad(f)
+    assert f(x) == dc.jit(f)(x) == both(x)[0] == dc.jit(both)(x)[0] == 30
+    assert both(x)[1].tolist() == [4, 8]
