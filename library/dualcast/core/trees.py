@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class Structure(NamedTuple):
@@ -15,7 +18,7 @@ class Structure(NamedTuple):
     keys: tuple[Any, ...] = ()
     children: tuple[Structure, ...] = ()
     static: Any = None  # a defaultdict's factory, or a dataclass's static fields and their values
-    exact_static: Any = None  # so that a field of 1 and a field of 1.0 make different forms
+    exact_static: Any = None  # so that 1 and 1.0, as fields or as keys, make different forms
 
     def rebuild(self, leaves: Iterable[Any]) -> Any:
         return self._build(iter(leaves))
@@ -82,9 +85,32 @@ def _static(node: Any) -> Any:
 
 def exact(value: Any) -> tuple[Any, ...]:
     """Tells apart values that are equal but compute differently: 1, 1.0 and True; 0.0 and -0.0."""
+    kind = type(value)
+    if kind in (str, int):  # by far the most
+        return kind, value
     if isinstance(value, tuple):
-        return type(value), *map(exact, value)
-    return type(value), repr(value) if isinstance(value, (float, complex)) else value
+        return kind, *map(exact, value)
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(exact, value))
+    if isinstance(value, np.generic):  # whose repr depends on the print options
+        return kind, value.dtype, value.tobytes()
+    if isinstance(value, (float, complex, Decimal)):
+        return kind, repr(value)
+    if hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
+        fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        return kind, value, *map(_exact_field, fields)
+    return kind, value
+
+
+def _exact_field(value: Any) -> Hashable:
+    """A field that is left out of its dataclass's hash may be anything."""
+    try:
+        hash(found := exact(value))
+    except TypeError:
+        leaves, structure = flatten(value)
+        is_tree = isinstance(value, (tuple, list, dict))
+        return (structure, *map(_exact_field, leaves)) if is_tree else id(value)
+    return found
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -100,7 +126,8 @@ def _visit(node: Any, leaves: list[Any]) -> Structure:
         return _LEAF
     children = tuple([_visit(item, leaves) for item in entries[1]])
     static = _static(node)
-    return Structure(type(node), entries[0], children, static, static and exact(static))
+    told_apart = exact(entries[0]) if isinstance(node, dict) else static and exact(static)
+    return Structure(type(node), entries[0], children, static, told_apart)
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

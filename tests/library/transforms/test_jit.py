@@ -198,6 +198,38 @@ def test_static_fields_that_are_equal_but_compute_differently():
     assert [f(Scaled(x, factor)).dtype for factor in (1, 1.0)] == [dc.int64, dc.float64]
 
 
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    compared: object = None
+    ignored: object = dataclasses.field(default=None, compare=False)
+
+
+@pytest.mark.parametrize("pair", [(2, 2.0), (1, True), (np.float32(0), np.float32(-0.0))])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda value: value,
+        Setting,
+        lambda value: (Setting(Setting(value)),),
+        lambda value: Setting(ignored=[{"key": value}]),
+        lambda value: frozenset([value]),
+    ],
+)
+def test_static_values_and_keys_that_are_equal_but_compute_differently(hold, pair):
+    static = dc.jit(lambda held: repr(held), static_argnums=0)
+    keyed = dc.jit(lambda table: repr(*table))
+    for held in map(hold, pair):
+        assert static(held) == keyed({held: 1.0}) == repr(held)
+
+
+def test_equal_static_dataclasses_share_a_recording():
+    f = counted(lambda setting: 0)
+    compiled = dc.jit(f, static_argnums=0)
+    for _ in range(2):
+        compiled(Setting(2.0, [1]))
+    assert f.calls == 1
+
+
 def test_an_object_whose_arrays_would_go_stale_is_refused():
     class Model:
         def __init__(self):
