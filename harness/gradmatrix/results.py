@@ -106,6 +106,7 @@ class Result:
     digests: tuple[Digest, ...] = ()
     output: str | None = None  # the tail of what it printed, kept when it did not pass
     flaky: bool = False  # it failed, and did not fail the same way in a fresh worker
+    follows: Cell | None = field(default=None, compare=False)  # what its process ran just before
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,7 @@ def _left_out_when(record_type: type) -> dict[str, Any]:
     defaults = {
         spec.name: spec.default if spec.default_factory is MISSING else spec.default_factory()
         for spec in fields(record_type)
+        if spec.compare  # the others tell how the work fell to workers, and are not stored
     }
     return defaults | dict.fromkeys(_ALWAYS_WRITTEN.get(record_type, ()), MISSING)
 

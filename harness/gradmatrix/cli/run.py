@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from gradmatrix.cli import options
@@ -52,7 +53,7 @@ def execute(args: argparse.Namespace) -> int:
             **where,
         )
     with suppress(KeyboardInterrupt):  # every cell has run, so the first attempts stand
-        run = retry(run, baseline, lambda cells: rerun(matrix, cells, **where))
+        run = retry(run, baseline, partial(rerun, matrix, **where))
         ignore_interrupts()
     status = publish(conclude(run, args.out, baseline, matrix), args.out)
     return status if run.complete else INTERRUPTED

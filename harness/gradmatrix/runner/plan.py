@@ -26,6 +26,7 @@ class Plan:
     record: RuntimeRecord
     cells: tuple[Cell, ...] = ()  # all that are selected, in every shard
     job: Job | None = None  # None when the runtime was not built
+    unbroken: bool = False  # the cells make one batch
 
     def share(self, shard: tuple[int, int] | None) -> list[Cell]:
         return [cell for cell in self.cells if in_shard(cell.case, shard)]
@@ -37,11 +38,14 @@ class Plan:
         present = [device for device in self.job.devices if device not in self.record.unavailable]
         # An ordinary test that names no device may use any.
         gpu_devices = {device for device in present if needs_gpu(device)}
-        cells = [
-            cell
-            for cell in self.share(shard)
-            if on_gpu == (cell.device in gpu_devices if cell.device else bool(gpu_devices))
-        ]
+
+        def uses_gpu(cell: Cell) -> bool:
+            return cell.device in gpu_devices if cell.device else bool(gpu_devices)
+
+        if self.unbroken:
+            is_wanted = self.cells and on_gpu == any(map(uses_gpu, self.cells))
+            return [list(self.cells)] if is_wanted else []
+        cells = [cell for cell in self.share(shard) if on_gpu == uses_gpu(cell)]
         groups = itertools.groupby(cells, lambda cell: cell.case.partition("::")[0])
         return [list(group) for _, group in groups]
 
@@ -63,7 +67,8 @@ def make_plan(
         causes = {device: redact(cause) for device, cause in record.unavailable.items()}
         record = replace(record, unavailable=causes, origins=runtime.origins)
         runtime.verify(record)
-        return Plan(name, record, tuple(request.choose(worker.collect(), record)), job)
+        cells = tuple(request.choose(worker.collect(), record))
+        return Plan(name, record, cells, job, unbroken=bool(request.order))
     except UsageProblem as problem:
         raise UsageError(f"{request.matrix.path}: runtimes.{name}: {problem}") from None
     except (BuildError, WorkerError) as error:

@@ -18,6 +18,7 @@ class Request:
     selection: Selection
     shard: tuple[int, int] | None = None
     exactly: frozenset[Cell] | None = None  # for a rerun
+    order: tuple[Cell, ...] = ()  # of a rerun whose cells must follow each other in one worker
     newer_than: float = 0.0  # a runtime built before this time is built again
 
     def runtimes(self) -> list[str]:
@@ -52,6 +53,8 @@ class Request:
                 f"over the limit of {MAX_CELLS:,}; split the matrix"
             )
         chosen = [cell for cell in collected if self._wants(cell)]
+        if self.order:
+            return list(filter(set(chosen).__contains__, self.order))
         if self.selection.cases and self.unmatched_cases(chosen):
             # What was asked for may lie in a file that did not import.
             chosen += [cell for cell in collected if is_whole_file(cell) and not self._wants(cell)]

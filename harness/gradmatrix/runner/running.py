@@ -38,10 +38,12 @@ def rerun(
     cells: Iterable[Cell],
     progress: Progress | None = None,
     *,
+    in_order: bool = False,
     scheduler: str | None = None,
     jobs: int | None = None,
 ) -> Run:
-    """These cells in fresh workers. One that its runtime no longer has is left out."""
+    """These cells in fresh workers, or `in_order` in one. A cell that is gone is left out."""
+    cells = tuple(cells)
     wanted = frozenset(cells)
 
     def axis(name: str) -> tuple[str, ...]:
@@ -49,7 +51,8 @@ def rerun(
         return () if None in values else tuple(sorted(values))
 
     selection = Selection(axis("runtime"), axis("stack"), axis("device"), cases=axis("case"))
-    return _run(Request(matrix, selection, exactly=wanted), progress, (), scheduler, jobs)
+    request = Request(matrix, selection, exactly=wanted, order=cells if in_order else ())
+    return _run(request, progress, (), scheduler, jobs)
 
 
 def plan_matrix(

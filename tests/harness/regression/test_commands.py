@@ -134,6 +134,15 @@ def test_accept_then_only_what_is_new_fails(project):
     project.run("diff", first, first)
 
 
+def test_state_that_leaks_from_another_test_is_no_flakiness(project):
+    project.write("matrix.yaml", "stacks: numpy\nruntimes: {here: {inherit: true}}")
+    project.write("cases/test_a.py", "import sys\ndef test_leaks(): sys.leaked = True")
+    project.write("cases/test_b.py", "import sys\ndef test_b(): assert not hasattr(sys, 'leaked')")
+    shown = " ".join(project.run("run", "--jobs", "1", status=1).split())
+    assert "depends on order (not alone, but after cases/test_a.py::test_leaks)" in shown
+    assert not any("follows" in one or "flaky" in one for one in project.results())
+
+
 def test_bisect_builds_each_step_and_leaves_nothing(project):
     for minor, source in enumerate([slopes(2), slopes(2), "raise SystemError", slopes(3)]):
         write_wheel(project.root / "wheels", "slopes", f"1.{minor}", source)

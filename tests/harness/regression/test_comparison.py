@@ -222,3 +222,32 @@ def test_only_new_failures_are_retried():
     old, new = result(MISMATCH, case="old"), result(MISMATCH, case="new")
     retry(run(old, new), Baseline.of(run(old)), lambda cells: asked.extend(cells) or run())
     assert asked == [new.cell]
+
+
+@pytest.mark.parametrize(
+    ("third", "status", "is_ordered"),
+    [
+        (result(MISMATCH), "fail", True),
+        (result(), "pass", False),
+        (result(status="skipped"), "fail", False),
+        (result(case="another"), "fail", False),
+    ],
+)
+def test_a_failure_that_passes_alone_is_tried_after_what_preceded_it(third, status, is_ordered):
+    asked = []
+
+    def rerun(cells, in_order=False):
+        asked.append((cells, in_order))
+        return run(third if in_order else result())
+
+    first = run(
+        replace(result(MISMATCH), follows=cell("y")),
+        replace(result(case="later"), follows=cell()),
+        result(case="on another worker"),
+        replace(result(case="y"), follows=cell("z")),
+        result(case="z"),
+    )
+    settled = retry(first, None, rerun).results[0]
+    assert asked == [([cell()], False), ([cell("z"), cell("y"), cell()], True)]
+    assert (settled.status, settled.flaky) == (status, status == "pass")
+    assert any("depends on order" in one.message for one in settled.findings) == is_ordered

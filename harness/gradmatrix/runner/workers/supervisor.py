@@ -44,6 +44,7 @@ class Worker:
     def __init__(self, job: Job) -> None:
         self.job = replace(job, root=Path(job.root).resolve())
         self._process: Process | None = None
+        self._last: Cell | None = None  # the latest that this process ran
         self._casualties: dict[str, Any] = {}  # results of files whose import killed a process
         self._closed = False
         self._busy = threading.RLock()
@@ -73,7 +74,8 @@ class Worker:
                     if sent == 0 or self._process is None:
                         sent = min(len(waiting), _BATCH)
                         self._ready().send("execute", [waiting[index] for index in range(sent)])
-                    result = self._result(waiting.popleft())
+                    follows, self._last = self._last, waiting[0]
+                    result = replace(self._result(waiting.popleft()), follows=follows)
                     sent -= 1
                 if self._closed:
                     return
@@ -188,6 +190,6 @@ class Worker:
         return WorkerError(f"the worker {what}:\n{process.output(_OUTPUT_CHARACTERS)}".strip())
 
     def _retire(self, grace: float = 0.0) -> None:
-        process, self._process = self._process, None
+        process, self._process, self._last = self._process, None, None
         if process:
             process.release(grace)
