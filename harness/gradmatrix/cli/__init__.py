@@ -46,7 +46,8 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         prog="gradmatrix",
         description="Compatibility and regression CI for GPU array code.",
         epilog="Exit status: 0 nothing new failed; 1 something did; 2 bad usage or configuration; "
-        "3 a runtime could not be built, a required device was missing or unused, or nothing ran.",
+        "3 a runtime could not be built, a required device was missing or unused, or nothing ran "
+        "to a verdict.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in [chosen] if chosen in COMMANDS else COMMANDS:  # importing one is quicker

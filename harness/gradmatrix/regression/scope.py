@@ -20,18 +20,28 @@ def expected_in(run: Run) -> Callable[[Cell], bool]:
 
 
 def hindrance_in(run: Run) -> Callable[[Cell, str | None], Result | None]:
-    """Given a selected cell and its file, finds the file or folder that was not collected."""
+    """Given a selected cell and its file, finds the file, folder or test that gave no cells."""
     uncollected = {result.cell: result for result in run.results if is_whole_file(result.cell)}
+    # Where a test's parameters were, pytest leaves a single item that it skips.
+    emptied = {
+        _test_of(result.cell): result
+        for result in run.results
+        if result.status == "skipped" and "got empty parameter set" in (result.reason or "")
+    }
 
     def hindrance(cell: Cell, file: str | None) -> Result | None:
         path = PurePosixPath(file or "")
         places = (Cell(str(place), cell.runtime) for place in (path, *path.parents))
-        found = next(filter(None, map(uncollected.get, places)), None)
+        found = next(filter(None, map(uncollected.get, places)), emptied.get(_test_of(cell)))
         if found and run.selection.includes(cell) and _matches(run.selection.keyword, cell, path):
             return found
         return None
 
     return hindrance
+
+
+def _test_of(cell: Cell) -> tuple[str, str]:
+    return cell.case.partition("[")[0], cell.runtime
 
 
 def _matches(keyword: str | None, cell: Cell, file: PurePosixPath) -> bool:

@@ -34,6 +34,8 @@ def _problems(run: Run, may_lack: Container[str]) -> Iterator[str]:
             yield f"the required device {device} was never used"
     if not ran and not run.shard:
         yield "nothing ran"
+    elif not run.shard and all(result.status == "inconclusive" for result in ran):
+        yield f"nothing ran to a verdict: {ran[0].cell.case} is inconclusive ({ran[0].reason})"
 
 
 def _used(result: Result, device: str) -> bool:

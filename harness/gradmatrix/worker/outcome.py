@@ -43,7 +43,7 @@ class Outcome:
                 self.errors.append(replace(finding, message=report.longreprtext[:2000]))
             self.traceback += report.longreprtext
         elif report.skipped and hasattr(report, "wasxfail"):
-            self.obstacle = Obstacle("known", report.wasxfail.removeprefix("reason: ") or "xfail")
+            self.obstacle = _expected_failure(report.wasxfail.removeprefix("reason: "), error)
         elif report.skipped:
             self.obstacle = self.obstacle or Obstacle("skipped", skip_reason(report))
         elif report.passed and report.when == "call":
@@ -98,6 +98,16 @@ class Outcome:
         if result.status == "pass" and device not in (None, "cpu", *used):
             return replace(result, status="inconclusive", reason=f"no use of {device} was seen")
         return result
+
+
+def _expected_failure(reason: str, error: BaseException | None) -> Obstacle:
+    """It is known to fail only if it ran until it did."""
+    # pytest calls `xfail` itself for a test of unittest's that failed as expected.
+    is_called = isinstance(error, pytest.xfail.Exception) and error_finding(error).file
+    if is_called or reason.startswith("[NOTRUN]"):
+        why = reason.removeprefix("[NOTRUN]").strip()
+        return Obstacle("skipped", f"xfail stopped it: {why}".removesuffix(": "))
+    return Obstacle("known", reason or "xfail")
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

@@ -144,6 +144,18 @@ def test_a_skipped_file_loses_what_a_part_of_the_matrix_selects(part, lost):
     assert [one.reason for one in failures] == ["cases/f.py is skipped: no scipy"] * lost
 
 
+def test_a_list_of_parameters_that_becomes_empty_loses_coverage():
+    before = run(result(case="f[1]"), result(case="f[2]"), result(case="g[1]"))
+    empty = result(case="f[NOTSET]", status="skipped")
+    after = run(replace(empty, reason="got empty parameter set for (n)"))
+    lost = compare(after, Baseline.of(before)).failures
+    assert [(one.cell.case, one.category) for one in lost] == [
+        ("f[1]", "no-longer-run"),
+        ("f[2]", "no-longer-run"),
+    ]
+    assert not compare(run(result(case="f[1]")), Baseline.of(before)).failures
+
+
 def test_another_assertion_is_another_failure():
     old = Finding("error", "assert 2 == 3", "t.py", 9, "t", "assert b == 3", cause="AssertionError")
     moved = replace(old, message="assert 1 == 3", line=20, source="  assert b==3")

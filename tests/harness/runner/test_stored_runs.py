@@ -133,3 +133,16 @@ def test_a_merge_keeps_each_parts_trouble(merge):
 def test_a_required_device_must_really_be_used(used, problems):
     one = run(result("a", device="cuda", devices_used=used), required=("cuda",))
     assert len(find_problems(one)) == problems
+
+
+@pytest.mark.parametrize(
+    ("statuses", "shard", "problems"),
+    [
+        (["inconclusive", "skipped"], None, 1),
+        (["inconclusive", "pass"], None, 0),
+        (["inconclusive"], (1, 2), 0),
+    ],
+)
+def test_a_run_must_reach_some_verdict(statuses, shard, problems):
+    results = tuple(Result(Cell(status, "new"), status) for status in statuses)
+    assert len(find_problems(Run({"new": RECORD}, results, "", shard=shard))) == problems

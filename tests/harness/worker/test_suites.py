@@ -69,6 +69,14 @@ SUITE = {
         @pytest.mark.xfail(reason="a known bug")
         def test_xfail(): assert False
 
+        @pytest.mark.xfail(run=False)
+        def test_not_run(): pass
+
+        def test_given_up(): pytest.xfail("no backend")
+
+        @pytest.mark.parametrize("n", [])
+        def test_no_parameters(n): pass
+
         @pytest.mark.xfail(strict=True)
         def test_strict_xpass(): pass
 
@@ -83,6 +91,10 @@ SUITE = {
         class TestOldStyle(unittest.TestCase):
             def test_method(self):
                 self.assertEqual(1, 1)
+
+            @unittest.expectedFailure
+            def test_expected(self):
+                self.assertEqual(1, 2)
 
             def test_subtests(self):
                 for n in range(3):
@@ -128,7 +140,9 @@ def suite(tmp_path_factory):
 
 def test_outcomes_become_statuses(suite):
     results = by_name([one for one in suite[1] if "test_plain" in one.cell.case])
+    [empty] = [results.pop(name) for name in list(results) if "test_no_parameters" in name]
 
+    assert empty.status == "skipped" and "got empty parameter set" in empty.reason
     assert {name: result.status for name, result in results.items()} == {
         "test_error": "fail",
         "test_assertion": "fail",
@@ -136,6 +150,9 @@ def test_outcomes_become_statuses(suite):
         "test_parameters[2]": "pass",
         "test_skip": "skipped",
         "test_xfail": "known",
+        "test_expected": "known",
+        "test_not_run": "skipped",
+        "test_given_up": "skipped",
         "test_strict_xpass": "fail",
         "test_warning": "fail",
         "test_teardown": "fail",
