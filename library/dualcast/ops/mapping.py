@@ -253,6 +253,8 @@ def _read_by_adjoint(function: ir.Function, active: tuple[bool, ...]) -> tuple[b
     wanted = tuple("masked" if flag else "absent" for flag in active)
     seeds = tuple("plain" if moves else "absent" for moves in _moving_results(function, active))
     _, used = without_unused(_adjoint(function, wanted, seeds).function)
+    # Higher orders run the slope, which keeps what the adjoint drops: checks, and what they read.
+    used += without_unused(_slope(function, active))[1]
     return tuple(position in used for position in range(len(function.params)))
 
 

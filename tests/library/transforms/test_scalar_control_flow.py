@@ -121,3 +121,29 @@ def test_a_broadcast_and_each_of_its_derivatives_is_one_kernel(device):
     assert (forward.allocated, backward.allocated) == (x.nbytes, x.nbytes + c.nbytes)
     assert {event.phase for event in backward} == {"backward"}
     assert not backward.of("host-transfer")
+
+
+def checks_an_index(x, n, c):
+    rounds = 0
+    while rounds < 4 and (n > 1 or c[n] < 0):
+        rounds += 1
+    return x * x * x
+
+
+def overwrites(x, n, c):
+    y = x * n
+    for _ in range(2):
+        y = x * x * x
+    return y
+
+
+@pytest.mark.parametrize("f", [checks_an_index, overwrites])
+def test_higher_orders_have_the_operands_that_the_first_never_reads(f):
+    def total(x):
+        return dc.sum(dc.broadcast(f, x, dc.asarray([2, 0]), dc.Ref(dc.ones(4))) ** 2)
+
+    def higher(lower):
+        return lambda x: dc.sum(dc.grad(lower)(x))
+
+    assert dc.grad(higher(total))(dc.ones(2)).tolist() == [30, 30]
+    assert dc.grad(higher(higher(total)))(dc.ones(2)).tolist() == [120, 120]
