@@ -17,7 +17,7 @@ from dualcast.ops.eltypes import astype, converted, floating, widened
 from dualcast.ops.functions import isclose
 from dualcast.ops.operands import operand, operands
 from dualcast.ops.pointwise import fused
-from dualcast.ops.scans import cumprod, shifted, total_type
+from dualcast.ops.scans import balanced, cumprod, shifted, times_power_of_two, total_type
 from dualcast.ops.views import flip, moveaxis, reshape
 from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
@@ -73,14 +73,17 @@ class Product(Reduction):
         # Each element's slope is the product of the others, found without dividing by it.
         x, move = (merged_last(one, self.axes) for one in (widened(inputs[0]), tangents[0]))
         last = x.ndim - 1
+        x, own_powers, _ = balanced(x, last)
         before = shifted(cumprod(x, last), last, 1, 1)
         after = flip(shifted(cumprod(flip(x, last), last), last, 1, 1), last)
-        total = fused(_weighted, move, before, after, axes=(last,), dtype=self.dtype)
+        others = sum(own_powers, last, keepdims=True) - own_powers
+        slopes = times_power_of_two(before * after, others)
+        total = fused(_weighted, move, slopes, axes=(last,), dtype=self.dtype)
         return [reshape(total, self.shape)]
 
 
-def _weighted(move: Any, before: Any, after: Any) -> Any:
-    return move * (before * after)
+def _weighted(move: Any, slope: Any) -> Any:
+    return move * slope
 
 
 def merged_last(x: Any, axes: tuple[int, ...]) -> Array:

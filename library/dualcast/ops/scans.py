@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from dualcast.core.array import Array, Spec
-from dualcast.core.interpreter import bind
+from dualcast.core.interpreter import bind, constant
 from dualcast.core.primitive import Arrays, Derivatives, Linear, Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops.axes import one_axis, resized
 from dualcast.ops.creation import full
-from dualcast.ops.eltypes import converted, copied, promoted, widened
+from dualcast.ops.eltypes import astype, converted, copied, finfo, promoted, widened
+from dualcast.ops.functions import maximum, minimum, rint
 from dualcast.ops.joining import concat
 from dualcast.ops.operands import operand
+from dualcast.ops.pointwise import fused
 from dualcast.ops.slicing import along
 from dualcast.ops.views import atleast_1d, broadcast_to, flip, ravel
 from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
+from dualcast.scalar.operand import op
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
@@ -54,7 +58,12 @@ class RunningProduct(Primitive):
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         # dy[k] = x[k] dy[k-1] + y[k-1] dx[k], solved by doubling. It never divides, so it holds
         # at zeros, and so do its own derivatives.
-        factors, total = inputs[0], shifted(outputs[0], self.axis, 1, 1) * tangents[0]
+        if not inputs[0].size:
+            return tangents
+        factors, own_powers, powers = balanced(inputs[0], self.axis)
+        lift = _lift(own_powers, powers, self.axis, factors.dtype)
+        total = shifted(bind(self, factors), self.axis, 1, 1)
+        total = total * times_power_of_two(tangents[0], -own_powers - lift)
         for level in range((factors.shape[self.axis] - 1).bit_length()):
             if level:
                 factors = factors * shifted(factors, self.axis, 2 ** (level - 1), 1)
@@ -62,7 +71,48 @@ class RunningProduct(Primitive):
             earlier = along(total, self.axis, slice(-(2**level)))
             own, reach = (along(one, self.axis, slice(2**level, None)) for one in (total, factors))
             total = concat([head, own + reach * earlier], self.axis)
-        return [total]
+        return [times_power_of_two(total, powers + lift)]
+
+
+def balanced(x: Array, axis: int) -> tuple[Array, Array, Array]:
+    """Factors and powers of two that make up `x`, and the powers' running sum, which is constant.
+
+    Any stretch of the factors has a product of about 1, or 0, where one of `x` may be out of range.
+    """
+    powers = rint(bind(RunningSum(axis), fused(_logarithm, constant(x))))
+    own = powers - shifted(powers, axis, 1, 0)
+    return times_power_of_two(x, -own), own, powers
+
+
+def _logarithm(x: Any) -> Any:
+    size = astype(abs(x), dtypes.float64)
+    return op.where(op.isfinite(size) & (size > 0), op.log2(size), 0)
+
+
+def _lift(own_powers: Array, powers: Array, axis: int, dtype: DType) -> Array:
+    """For each line, a power that keeps a product from underflowing while its slopes do not."""
+    from dualcast.ops import reductions  # whose own rules are built on scans
+
+    highest = reductions.max(maximum(own_powers, powers), axis, keepdims=True)
+    room = maximum(_top_power(dtype) // 2 - highest, 0)  # the other half is for the cotangent
+    return minimum(-reductions.min(own_powers, axis, keepdims=True), room)
+
+
+def _top_power(dtype: DType) -> int:
+    return -round(math.log2(finfo(dtype).smallest_normal))
+
+
+def times_power_of_two(x: Any, power: Array) -> Array:
+    """It is exact unless the result is out of range, even where 2 ** power is."""
+    return fused(_times_power_of_two, x, power)
+
+
+def _times_power_of_two(x: Any, power: Any) -> Any:
+    real = dtypes.real_of(x.dtype)
+    for _ in range(3):  # enough to cross the eltype's whole range
+        step = op.minimum(op.maximum(power, -_top_power(real)), _top_power(real))
+        x, power = x * op.exp2(astype(step, real)), power - step
+    return x
 
 
 def _led(x: Array, axis: int, count: int, fill: int) -> Array:

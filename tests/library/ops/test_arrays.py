@@ -257,3 +257,28 @@ def test_importing_loads_no_optional_package():
     code = "import sys, dualcast.linalg; print(*{'cupy', 'ml_dtypes'} & set(sys.modules))"
     library = dc.__path__[0].removesuffix("dualcast")
     assert subprocess.check_output([sys.executable, "-c", code], cwd=library).strip() == b""
+
+
+@pytest.mark.parametrize(
+    ("elements", "eltype"),
+    [
+        ([0.5] * 100 + [2] * 140, "float32"),
+        ([2] * 100 + [0.5] * 200, "float32"),
+        ([0.5j] * 100 + [2] * 140, "complex64"),
+        ([2.0**-100] * 9 + [2.0**100] * 12, "float64"),
+        ([2.0**-10] * 10 + [0] + [2.0**10] * 14, "float32"),
+        ([1e-30, 1e-30], "float32"),
+        ([1e30, 1e-30, 3], "float32"),
+        ([1e30, 1e30], "float32"),
+    ],
+)
+def test_products_have_their_slopes_where_a_stretch_is_out_of_range(elements, eltype):
+    x = np.array(elements, eltype)
+    others = np.where(np.eye(len(x), dtype=bool), 1, x.astype(np.result_type(x, float)))
+    slopes, ones = np.triu(np.cumprod(others, 1)), np.ones_like(x)
+    for f, rows in (dc.cumprod, slopes), (dc.prod, slopes[:, -1:]):
+        value, pullback = dc.vjp(f, x)
+        assert_close(pullback(np.ones_like(value))[0], rows.sum(1).conj(), 1e-5)
+        assert_close(np.ravel(dc.jvp(f, (x,), (ones,))[1]), rows.sum(0), 1e-5)
+    last = dc.grad(lambda x: dc.sum(dc.real(dc.cumprod(x)[-1:])))(x)
+    assert_close(last, slopes[:, -1].conj(), 1e-5)
