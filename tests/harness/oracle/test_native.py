@@ -60,6 +60,53 @@ def test_a_module_s_parameters_are_checked_by_name_and_left_as_they_were():
 
 
 @pytest.mark.peers
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_a_checkpoint_is_judged_and_leaves_no_gradient_behind(reentrant):
+    torch = pytest.importorskip("torch")
+    from torch.utils.checkpoint import checkpoint
+
+    class Block(torch.nn.Linear):
+        def forward(self, x):
+            return checkpoint(lambda x: self.inner(x).sin(), x, use_reentrant=reentrant)
+
+        def inner(self, x):
+            return super().forward(x)
+
+    def closing_over(x):
+        return checkpoint(block.inner, x, use_reentrant=reentrant) * block.bias
+
+    torch.manual_seed(0)
+    x, block = torch.randn(2, 3), Block(3, 3)
+    block.bias.grad = torch.ones(3)
+    assert gm.check_gradient(block, x).status == "pass"
+    block.double()
+    earlier = block.bias.grad
+    assert gm.check_gradient(closing_over, x.double()).status == "pass"
+    assert block.weight.grad is None and block.bias.grad is earlier and earlier.tolist() == [1] * 3
+    with pytest.raises(AssertionError, match=r"constant factor 0\.5"):
+        gm.check_gradient(
+            lambda x: checkpoint(lambda y: y * y.detach(), x, use_reentrant=reentrant), x
+        )
+
+
+@pytest.mark.peers
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_scripted_tied_and_recurrent_modules_are_judged_and_a_lazy_one_is_explained():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    x, tied = torch.randn(5, 3), torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
+    tied[1].weight = tied[0].weight
+    scripted = torch.jit.script(torch.nn.Sequential(tied[0], torch.nn.BatchNorm1d(3)))
+    for module in (scripted, tied, torch.nn.GRU(3, 2)):
+        before, state = module(x)[0], {k: v.clone() for k, v in module.state_dict().items()}
+        assert gm.check_gradient(module, x).status == "pass"
+        assert all(torch.equal(state[name], one) for name, one in module.state_dict().items())
+        assert torch.equal(module(x)[0], before)
+    with pytest.raises(TypeError, match="call it once"):
+        gm.check_gradient(torch.nn.LazyLinear(2), x)
+
+
+@pytest.mark.peers
 @pytest.mark.parametrize("stack", ["torch", "jax"])
 def test_a_mixed_pair_passes_at_second_order(stack):
     pytest.importorskip(stack)

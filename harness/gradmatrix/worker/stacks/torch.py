@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
@@ -16,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gradmatrix.results import ELTYPES
 from gradmatrix.worker.stacks import BUILT_IN
 from gradmatrix.worker.stacks.base import Array, Flat, Module, Pullback, Stack, inexact
-from gradmatrix.worker.watch.patches import overheard
+from gradmatrix.worker.watch.patches import overheard, replaced
 from gradmatrix.worker.watch.tally import Element, Tally, frames, operation
 
 try:
@@ -33,6 +34,9 @@ _CHECKERS = re.compile(r"/torch/(testing/|autograd/gradcheck)")
 _RELAYS = re.compile(
     r"/worker/(stacks|watch)/|/torch/(_compile|_dynamo/eval_frame|utils/_device)\.py"
 )
+
+# For each forward pass that is under way, the modules that it has called, with their stand-ins.
+_passes: list[list[tuple[Any, Mapping[str, Array]]]] = []
 
 
 class Torch(Stack):
@@ -90,22 +94,25 @@ class Torch(Stack):
     def vjp(self, function: Flat, primals: Sequence[Array]) -> tuple[list[Array], Pullback]:
         tensors = [_tensor(primal) for primal in primals]
         nested = any(tensor.requires_grad for tensor in tensors)
-        with torch.enable_grad():
+        with torch.enable_grad(), _forward_pass() as modules:
             points = [tensor.clone().requires_grad_() for tensor in tensors]
             # The function gets copies, since PyTorch refuses to overwrite a leaf.
             outputs = list(function(*(point.clone() for point in points)))
 
         def pullback(cotangents: Sequence[Array]) -> list[Array]:
             live = [index for index, output in enumerate(outputs) if _is_tracked(output)]
-            gradients = [None] * len(points)
-            if live:
-                gradients = torch.autograd.grad(
-                    [outputs[index] for index in live],
-                    points,
-                    [cotangents[index] for index in live],
-                    create_graph=nested or any(map(_is_tracked, cotangents)),
-                    allow_unused=True,
-                )
+            roots, seeds = ([part[index] for index in live] for part in (outputs, cotangents))
+            create_graph = nested or any(map(_is_tracked, cotangents))
+            gradients: Sequence[Array] = [None] * len(points)
+            with ExitStack() as held:
+                for module, state in modules:  # a checkpoint calls its layers again
+                    held.enter_context(_holding(module, state))
+                if not create_graph and any(map(_is_reentrant, _graph(roots))):
+                    gradients = _by_backward(roots, points, seeds)
+                elif live:
+                    gradients = torch.autograd.grad(
+                        roots, points, seeds, create_graph=create_graph, allow_unused=True
+                    )
             return _or_zeros(gradients, points)
 
         return outputs, pullback
@@ -143,11 +150,13 @@ class Torch(Stack):
             return None
         module: Any = function
         everything = dict(module.named_parameters())
+        if any(map(torch.nn.parameter.is_lazy, [*everything.values(), *module.buffers()])):
+            raise TypeError("a lazy module has no parameters yet: call it once before you check it")
         frozen = {name: one for name, one in everything.items() if not one.requires_grad}
         return Module(
             parameters={name: one for name, one in everything.items() if one.requires_grad},
             buffers={**dict(module.named_buffers()), **frozen},
-            call=lambda state, *inputs: torch.func.functional_call(module, dict(state), inputs),
+            call=partial(_call_module, module),
         )
 
     @contextmanager
@@ -247,6 +256,76 @@ class _Watcher(TorchDispatchMode):
         checking = _CHECKERS.search(_caller().f_code.co_filename)
         if not checking and not any(_is_host_code(frame.f_code) for frame in frames()):
             report(*details, phase="backward" if torch._C._current_graph_task_id() >= 0 else None)
+
+
+@contextmanager
+def _forward_pass() -> Iterator[list[tuple[Any, Mapping[str, Array]]]]:
+    _passes.append([])
+    try:
+        yield _passes[-1]
+    finally:
+        _passes.pop()
+
+
+def _call_module(module: Any, state: Mapping[str, Array], *inputs: Any) -> Any:
+    for modules in _passes:
+        modules.append((module, state))
+    with _holding(module, state):
+        return module(*inputs)
+
+
+@contextmanager
+def _holding(module: Any, state: Mapping[str, Array]) -> Iterator[None]:
+    """Swaps tensors in as `functional_call` does, which refuses a script and lasts for one call."""
+    named = [*module.named_parameters(), *module.named_buffers()]
+    stand_ins = {id(own): state[name] for name, own in named if name in state}
+    tables = [table for part in module.modules() for table in (part._parameters, part._buffers)]
+    places = [(table, *pair) for table in tables for pair in table.items()]
+    try:
+        for table, name, own in places:
+            if id(own) in stand_ins:
+                table[name] = stand_ins[id(own)]
+        yield
+    finally:
+        for table, name, own in places:
+            table[name] = own
+
+
+def _graph(roots: Sequence[Array]) -> list[Any]:
+    nodes = [root.grad_fn for root in roots if root.grad_fn]
+    seen = set(nodes)
+    for node in nodes:  # it grows
+        for earlier, _ in node.next_functions:
+            if earlier is not None and earlier not in seen:
+                seen.add(earlier)
+                nodes.append(earlier)
+    return nodes
+
+
+def _is_reentrant(node: Any) -> bool:
+    """PyTorch's checkpoint, or a copy of it, which refuses to run under `autograd.grad`."""
+    return "CheckpointFunction" in type(node).__name__
+
+
+def _by_backward(roots: list[Array], points: list[Array], seeds: list[Array]) -> list[Array]:
+    """Through `.grad`, which every leaf gets back. A checkpoint's own pass shows more of them."""
+    backward, saved = torch.autograd.backward, {}
+
+    def sparing(tensors: Any, *args: Any, **options: Any) -> None:
+        ends = [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)
+        leaves = [node.variable for node in _graph(ends) if hasattr(node, "variable")]
+        for leaf in [*leaves, *(end for end in ends if end.is_leaf)]:
+            if id(leaf) not in saved:
+                saved[id(leaf)], leaf.grad = (leaf, leaf.grad), None
+        backward(tensors, *args, **options)
+
+    try:
+        with replaced(torch.autograd, "backward", sparing):
+            sparing(roots, seeds)
+        return [point.grad for point in points]
+    finally:
+        for leaf, grad in saved.values():
+            leaf.grad = grad
 
 
 def _hide_from_compiler(*functions: Any) -> None:
