@@ -116,6 +116,7 @@ class RuntimeRecord:
     python: str | None = None
     packages: Mapping[str, str] = field(default_factory=dict)
     origins: Mapping[str, str] = field(default_factory=dict)  # paths and URLs, as requirements
+    commit: str | None = None  # of a downstream project that was fetched
     unavailable: Mapping[str, str] = field(default_factory=dict)  # a device, and the cause
     error: str | None = None  # why it could not be built
 

@@ -59,6 +59,7 @@ class RuntimeSpec(_Model):
     constraints: tuple[str, ...] = Field((), repr=False)  # bound a package without asking for it
     overrides: tuple[str, ...] = Field((), repr=False)  # replace what any package asks of it
     folder: Path | None = Field(None, repr=False)  # where its cases run, if not the matrix's root
+    commit: str | None = Field(None, repr=False)  # of that folder, if it was fetched
     error: str | None = Field(None, repr=False)  # why it cannot be built, if already known
 
     @model_validator(mode="after")

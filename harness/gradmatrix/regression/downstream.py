@@ -28,7 +28,8 @@ def with_downstream(matrix: Matrix, selected: Collection[str] = ()) -> Matrix:
         settings: dict[str, Any] = {}
         try:
             if name in selected or (entry.default and not selected):
-                settings = _settings(matrix, entry, _folder(matrix, entry, name), ours)
+                folder, commit = _fetched(matrix, entry, name)
+                settings = _settings(matrix, entry, folder, ours) | {"commit": commit}
         except UsageError as error:
             raise UsageError(f"{matrix.path}: downstream: {name}: {error}") from None
         except BuildError as error:
@@ -55,7 +56,7 @@ def _settings(matrix: Matrix, entry: Downstream, folder: Path, ours: list[Path])
         "python": entry.python,
         "packages": (*_requirements(entry, folder), *entry.packages, *laid_over),
         "overrides": laid_over,
-        "lock": entry.lock and str(folder / entry.lock),
+        "lock": entry.lock and str(_saved_lock(matrix, entry) or folder / entry.lock),
         "index": next(filter(None, indexes), None),
         "env": entry.env,
         "folder": folder,
@@ -80,18 +81,27 @@ def _own_configuration(folder: Path) -> list[str]:
     return ["-c", str(next(own, os.devnull)), f"--rootdir={folder}", f"--confcutdir={folder}"]
 
 
-def _folder(matrix: Matrix, entry: Downstream, name: str) -> Path:
+def _saved_lock(matrix: Matrix, entry: Downstream) -> Path | None:
+    """One that a run wrote. It lies in our project, where any other lies in theirs."""
+    path = matrix.root / (entry.lock or "")
+    return path if path.is_file() and path.read_bytes().startswith(b"# gradmatrix lock") else None
+
+
+def _fetched(matrix: Matrix, entry: Downstream, name: str) -> tuple[Path, str | None]:
+    """The project's folder and, for a repository, the commit that it is at."""
     if entry.path:
         folder = (matrix.root / os.path.expanduser(entry.path)).resolve()
         if not folder.is_dir():
             raise UsageError(f"path: {folder} is no folder; a path starts from the matrix file's")
         if entry.ref:
             raise UsageError("`ref` goes with `git`, which takes a local repository's path too")
-        return folder
+        return folder, None
+    url, ref = _url_and_ref(entry)
+    lock = _saved_lock(matrix, entry)
+    pinned = lock and re.search(r"(?m)^# downstream commit: (\w+)$", lock.read_text("utf-8"))
     folder = matrix.work_folder / "downstream" / name
     with locked(folder):
-        _check_out(*_url_and_ref(entry), folder, matrix.root)
-    return folder
+        return folder, _check_out(url, pinned[1] if pinned else ref, folder, matrix.root)
 
 
 def _url_and_ref(entry: Downstream) -> tuple[str, str]:
@@ -101,7 +111,7 @@ def _url_and_ref(entry: Downstream) -> tuple[str, str]:
     return found[1] if found else url, entry.ref or (found[2] if found else "HEAD")
 
 
-def _check_out(url: str, ref: str, folder: Path, root: Path) -> None:
+def _check_out(url: str, ref: str, folder: Path, root: Path) -> str:
     remember_secrets({"": url}, from_matrix=False)
 
     def git(*arguments: str) -> str:
@@ -119,3 +129,4 @@ def _check_out(url: str, ref: str, folder: Path, root: Path) -> None:
     wanted = "refs/default" if ref == "HEAD" else ref
     commit = git("rev-parse", "--verify", "--end-of-options", f"{wanted}^{{commit}}")
     git("checkout", "--force", "--detach", commit)
+    return commit

@@ -65,7 +65,8 @@ def make_plan(
         worker = start(job)
         record = worker.probe()
         causes = {device: redact(cause) for device, cause in record.unavailable.items()}
-        record = replace(record, unavailable=causes, origins=runtime.origins)
+        commit = runtime.recipe.spec.commit
+        record = replace(record, unavailable=causes, origins=runtime.origins, commit=commit)
         runtime.verify(record)
         cells = tuple(request.choose(worker.collect(), record))
         return Plan(name, record, cells, job, unbroken=bool(request.order))

@@ -73,6 +73,7 @@ def write_locks(run: Run, folder: Path) -> None:
             pins = {package: f"{package}=={found}" for package, found in record.packages.items()}
             lines = [line for _, line in sorted({**pins, **record.origins}.items())]
             head = f"# gradmatrix lock, format 1: runtime {name}, on Python {record.python}"
+            head += f"\n# downstream commit: {record.commit}" if record.commit else ""
             write_atomically(folder / f"{name}.txt", "\n".join([head, *lines, ""]))
 
 

@@ -249,6 +249,13 @@ def test_downstream_suites_run_with_ours_over_their_pins(project):
     assert project.stored()["runtimes"]["downstream-theirs"]["packages"]["ours"] == "2.0"
     project.run("accept")
 
+    lock = (project.root / "reports/locks/downstream-theirs.txt").read_text()
+    assert git(theirs, "rev-parse", "stable") in lock
+    project.write("saved.txt", lock)
+    matrix = (project.root / "matrix.yaml").read_text()
+    project.write("matrix.yaml", matrix.replace("ref: stable", "lock: saved.txt"))
+    project.run("run", "--runtime", "downstream-theirs")
+
     project.write("src/ours.py", "ANSWER = None")
     assert "test_answer" in project.run("run", "--runtime", "downstream-theirs,gone", status=3)
     assert "regressed" in project.run("diff", status=3).lower()
