@@ -140,6 +140,10 @@ class Array(Methods):
             )
         if self._place is None:
             return np.array(self._data)
+        if action != "printing":  # which changes no result
+            from dualcast.core.interpreter import note_read  # which is built on Array
+
+            note_read(self)
         return self._place.device.download(self._data, self.dtype)
 
     def _number(self, action: str, *, loses_gradient: bool = True) -> Any:

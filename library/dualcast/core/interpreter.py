@@ -47,6 +47,10 @@ class Interpreter:
         """For jit: its own array for `x`, which may come from outside the function."""
         raise NotImplementedError
 
+    def depend_on(self, x: Array | np.ndarray[Any, Any]) -> None:
+        """For jit: what it records holds only while an outside array keeps its elements."""
+        raise NotImplementedError
+
     def reveal(self, x: Array, action: str, loses_gradient: bool) -> Array:
         """The value under one of this interpreter's arrays, or a TracingError about `action`."""
         raise NotImplementedError
@@ -74,6 +78,18 @@ def stager() -> Interpreter | None:
     """The jit that is recording on this thread."""
     stack = _stack.get()
     return stack[0] if stack and not stack[0].differentiates else None
+
+
+def note_read(value: Any) -> None:
+    """Tells jit that Python is about to use the elements of an array, or of those in lists."""
+    jit = stager()
+    if jit is None:
+        return
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            note_read(item)
+    elif isinstance(value, np.ndarray) or (isinstance(value, Array) and not trace_of(value)):
+        jit.depend_on(value)
 
 
 @contextmanager

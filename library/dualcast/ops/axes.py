@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dualcast.core.interpreter import note_read
 from dualcast.devices.base import Shape
 
 AxisError = getattr(np, "exceptions", np).AxisError
@@ -14,6 +15,8 @@ AxisError = getattr(np, "exceptions", np).AxisError
 
 def integers(value: Any) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
+    if isinstance(value, np.ndarray):
+        note_read(value)
     is_sequence = isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0
     return tuple(map(operator.index, value)) if is_sequence else (operator.index(value),)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dualcast.core.array import Array
 from dualcast.core.basic import move
+from dualcast.core.interpreter import note_read
 from dualcast.core.place import Place, common_place, resolve_place
 from dualcast.core.sharing import adopt, is_native, upload
 from dualcast.core.trees import tree_map
@@ -62,6 +63,7 @@ def _from_host(host: Any, dtype: DType | None, place: Place, copy: bool | None) 
         if dtype != host.dtype or place.device.xp is not np:
             raise ValueError(_NEEDS_COPY)
         return shared
+    note_read(host)
     with np.errstate(all="ignore"):
         return upload(dtypes.cast(shared._data, dtype), place)
 
@@ -72,6 +74,7 @@ def from_python(
     if arrays := _arrays_within(obj):
         place = resolve_place(device, memory, common_place(x._place for x in arrays))
         return _stacked(obj, result_type(*_eltypes(obj)) if dtype is None else dtype, place)
+    note_read(obj)
     host = np.asarray(obj)
     if dtype is not None and dtype != host.dtype:
         if dtype.kind in "iu" and host.dtype.kind in "iu" and host.size:

@@ -12,7 +12,7 @@ import numpy as np
 from dualcast.core.array import Array, Spec
 from dualcast.core.basic import check_writable, may_overlap
 from dualcast.core.errors import TracingError
-from dualcast.core.interpreter import bind, bind_all, stager, trace_of, unstaged
+from dualcast.core.interpreter import bind, bind_all, note_read, stager, trace_of, unstaged
 from dualcast.core.primitive import Arrays, Linear, Primitive
 from dualcast.devices.base import Device, Native, Shape
 from dualcast.ops.creation import positions
@@ -145,6 +145,7 @@ def require_concrete(x: Array, action: str) -> None:
                 "keep the shape with dc.where, or do this outside jit"
             )
         x = trace.reveal(x, action, loses_gradient=False)
+    note_read(x)
 
 
 def true_positions(mask: Array, action: str) -> Sequence[Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from dualcast.core.array import INTEGER_ADVICE, Array
 from dualcast.core.basic import Reshape, host_number
 from dualcast.core.guard import note_scalar_indexing
-from dualcast.core.interpreter import bind, is_differentiated, stager, trace_of
+from dualcast.core.interpreter import bind, is_differentiated, note_read, stager, trace_of
 from dualcast.core.methods import register
 from dualcast.core.place import default_place
 from dualcast.core.rebinding import rebind, write
@@ -63,6 +63,7 @@ def _entry(entry: Any) -> Any:
     if isinstance(entry, (list, tuple, range)) and any(isinstance(one, Array) for one in entry):
         entry = asarray(entry)
     elif isinstance(entry, (list, tuple, range, bool, np.bool_)):
+        note_read(entry)
         entry = np.asarray(entry)
         entry = entry if entry.size else entry.astype(dtypes.int64)
     if isinstance(entry, Array) or is_native(entry):
@@ -73,6 +74,7 @@ def _entry(entry: Any) -> Any:
             )
         if not isinstance(entry, np.ndarray):
             return operand(entry)
+        note_read(entry)
         return entry if entry.ndim or entry.dtype == bool else int(entry)
     try:
         return operator.index(entry)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dualcast.core.array import Array
 from dualcast.core.basic import host_number
+from dualcast.core.interpreter import note_read
 from dualcast.core.place import common_place, default_place
 from dualcast.core.sharing import adopt, is_native
 from dualcast.scalar.operand import NUMBERS
@@ -28,6 +29,7 @@ def operands(*values: Any) -> list[Array]:
     arrays = []
     for value in values:
         if isinstance(value, np.ndarray) and value.ndim == 0:
+            note_read(value)
             value = value[()]
         if isinstance(value, NUMBERS):
             value = host_number(value)

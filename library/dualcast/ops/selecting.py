@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualcast.core.array import Array
-from dualcast.core.interpreter import unstaged
+from dualcast.core.interpreter import note_read, unstaged
 from dualcast.ops import reductions
 from dualcast.ops.axes import as_shape, one_axis, resized
 from dualcast.ops.conversion import asarray
@@ -41,7 +41,9 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
     """For each line along an axis, the elements at that line's own indices."""
     x, axis = _with_axis(x, axis)
-    indices = indices if hasattr(indices, "dtype") else np.asarray(indices)
+    if not hasattr(indices, "dtype"):
+        note_read(indices)
+        indices = np.asarray(indices)
     if indices.ndim != x.ndim or indices.dtype.kind not in "iu":
         raise ValueError(f"the indices must be integers with as many axes as shape {x.shape}")
     return taken_along(x, indices, axis)
@@ -58,8 +60,8 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
 def flatnonzero(x: Any, /) -> Array:
     """The positions, in flat order, of the elements that are not zero."""
     x = operand(x)
+    require_concrete(x, "flatnonzero")
     with unstaged():
-        require_concrete(x, "flatnonzero")
         flat = ravel(x)
     return nonzero(flat)[0]
 
@@ -78,6 +80,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Array:
         spread = broadcast_to(expand_dims(x, axis + 1), resized(x.shape, axis, size, count))
         return reshape(spread, resized(x.shape, axis, size * count), copy=True)
     if isinstance(repeats, (list, tuple, np.ndarray)):
+        note_read(repeats)
         return take(x, np.repeat(np.arange(size), repeats), axis)
     counts = operand(repeats)
     if counts.dtype.kind not in "iu":

@@ -18,6 +18,7 @@ from dualcast.transforms.gradients import Function
 from dualcast.transforms.staging import Program, Stager
 
 CACHED_SIGNATURES = 64
+CACHED_VARIANTS = 4  # of one signature, which differ in what they assume
 
 
 class _Compiled(NamedTuple):
@@ -35,8 +36,9 @@ def jit(
 ) -> Function:
     """Makes a function run as few kernels as it can, gradients inside it included.
 
-    It is recorded again when shapes, eltypes, devices or static arguments change. Under another
-    transformation it is simply called, so put jit outermost.
+    It is recorded again when shapes, eltypes, devices or static arguments change, or a captured
+    array whose value Python needed. Under another transformation it is simply called, so put jit
+    outermost.
     """
     numbers, names = _static(fun, static_argnums, static_argnames)
     has_static = bool(numbers or names)
@@ -52,20 +54,31 @@ def jit(
         # The usual call, on bare arrays, is told apart without taking any container to pieces.
         is_bare = not (kwargs or has_static) and all(map(_is_bare, args))
         slot = slot_for((_specs(args), default_place())) if is_bare and args else None
-        if slot:
-            return slot[0].run(args, "dualcast")
+        if slot and (found := _fitting(slot, args)):
+            return found.run(args, "dualcast")
         given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
         chosen = [number + len(args) if number < 0 else number for number in numbers]
         static = {key: given.pop(key) for key in (*chosen, *names) if key in given}
         inputs = Numbers(given)
         if any(map(trace_of, inputs.arrays)):  # by a transformation on another thread
             return fun(*args, **kwargs)
-        slot = slot_for(_signature(inputs, static)) if slot is None else slot
-        if not slot:
-            slot.append(_compile(fun, inputs, static))
-        return slot[0].run(inputs.arrays, boundary.output_form(inputs.forms))
+        found = None
+        if slot is None:
+            slot = slot_for(_signature(inputs, static))
+            found = _fitting(slot, inputs.arrays)
+        if found is None:
+            found = _compile(fun, inputs, static)
+            slot[:] = [found, *slot[: CACHED_VARIANTS - 1]]
+        return found.run(inputs.arrays, boundary.output_form(inputs.forms))
 
     return compiled
+
+
+def _fitting(slot: list[_Compiled], arguments: Arrays) -> _Compiled | None:
+    for one in slot:
+        if one.program.assumptions.hold(arguments):
+            return one
+    return None
 
 
 def _is_bare(x: Any) -> bool:

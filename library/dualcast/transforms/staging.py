@@ -30,6 +30,7 @@ from dualcast.fusion.early_sums import with_early_sums
 from dualcast.fusion.graph import CallNode, LoopNode, Node, Value
 from dualcast.fusion.rows import chained
 from dualcast.fusion.schedule import fuse
+from dualcast.transforms.assumptions import Assumptions
 
 _FROM_ANOTHER_THREAD = "jit cannot capture a value that another thread is tracing"
 
@@ -46,6 +47,7 @@ class Stager(Interpreter):
         self.written: set[Value] = set()
         # Arguments and captured arrays may be views of each other on any call.
         self._outside = Storage()
+        self.assumptions = Assumptions()
         self._checksums: list[tuple[Native, int]] = []
 
     def argument(self, x: Array) -> Array:
@@ -64,6 +66,9 @@ class Stager(Interpreter):
             self._checksums.append((x._data, _checksum(x._data)))
         _, value = self.captured.setdefault(id(x), (x, Value(x.shape, x.dtype)))
         return self._from_outside(x, value)
+
+    def depend_on(self, x: Array | np.ndarray[Any, Any]) -> None:
+        self.assumptions.read(x, self.written)
 
     def check_captured(self) -> None:
         """The program reads captured memory when it runs, too late for what was there before."""
@@ -163,15 +168,17 @@ class Program:
 
         self._captured = [x for x, _ in stager.captured.values()]
         self._blank = [value and value.constant for value in values[len(outside) :]]
-        self._written = [slots[value] for value in outside if value in stager.written]
+        self._written = {value: slots[value] for value in outside if value in stager.written}
+        self.assumptions = stager.assumptions
         self._steps, self._results = list(map(step, nodes)), list(map(result, results))
 
     def __call__(self, arguments: Arrays) -> list[Array]:
         if any(map(trace_of, self._captured)):
             raise TracingError(_FROM_ANOTHER_THREAD)
         outside = [*arguments, *self._captured]
-        for slot in self._written:
+        for value, slot in self._written.items():
             before_write(outside[slot])
+            self.assumptions.check_write(value, outside[slot])
         slots = [x._data for x in outside] + self._blank
         for run, inputs, outputs, spent in self._steps:
             for slot, native in zip(outputs, run([slots[slot] for slot in inputs]), strict=True):

@@ -71,6 +71,66 @@ def test_changes_in_place_happen_in_order_on_every_call():
     assert [one.tolist() for one in step(dc.ones(2))] == [[2, 2], [4, 4]]
 
 
+MASKS, COUNTS, NUMBERS = ([True, False], [False, True]), ([1, 0], [1, 1]), (0, 1)
+READERS = [
+    (lambda x, m: x[m], MASKS),
+    (lambda x, m: x.at[m].add(1), MASKS),
+    (lambda x, m: dc.nonzero(m)[0], MASKS),
+    (lambda x, m: dc.flatnonzero(m), MASKS),
+    (lambda x, n: dc.repeat(x, n), COUNTS),
+    (lambda x, n: dc.unique(n), COUNTS),
+    (lambda x, n: x[n], COUNTS),
+    (lambda x, n: x[[n, n]], COUNTS),
+    (lambda x, n: x * dc.asarray(n), COUNTS),
+    (lambda x, n: x * dc.asarray([n, n]), COUNTS),
+    (lambda x, n: x.at[:].set(n), COUNTS),
+    (lambda x, k: dc.zeros(k), NUMBERS),
+    (lambda x, k: x * k, NUMBERS),
+    (lambda x, k: x[k, ...], NUMBERS),
+    (lambda x, k: dc.roll(x, k), NUMBERS),
+]
+OWN_READERS = [lambda x, k: x * float(k), lambda x, k: x if k else -x, lambda x, k: x[k:]]
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "states"),
+    [
+        *((make, *reader) for make in (dc.asarray, np.array) for reader in READERS),
+        *((dc.asarray, read, NUMBERS) for read in OWN_READERS),
+    ],
+)
+def test_a_captured_array_is_read_afresh_even_where_python_needs_it(make, read, states):
+    x, captured = dc.asarray([10.0, 20]), make(states[0])
+    f = counted(lambda x: read(x, captured))
+    compiled = dc.jit(f)
+    for state in states * 2:
+        captured[...] = state
+        assert_close(compiled(x), read(x, captured))
+    assert f.calls <= 2
+
+
+def test_a_value_is_read_before_the_function_changes_it_or_not_at_all(device):
+    k = dc.asarray(1.0)
+
+    def before(target):
+        seen = float(k)
+        target += 1
+        return target * seen
+
+    def after(target):
+        target += 1
+        return target * float(k)
+
+    compiled = dc.jit(before)
+    assert [compiled(k).item() for _ in range(2)] == [2, 6]
+    compiled = dc.jit(after)
+    assert compiled(dc.asarray(1.0)).item() == 6
+    for refused in (lambda: compiled(k), dc.jit(lambda: after(k))):
+        with pytest.raises(dc.TracingError, match="in place and then needs its value"):
+            refused()
+    assert k.item() == 3
+
+
 def test_results_are_arrays_of_their_own():
     x = dc.zeros(2)
     same, view, first, second = dc.jit(lambda x: (x, x[:1], *[x + 1] * 2))(x)
