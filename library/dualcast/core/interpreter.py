@@ -51,6 +51,10 @@ class Interpreter:
         """For jit: what it records holds only while an outside array keeps its elements."""
         raise NotImplementedError
 
+    def is_within(self, x: Array, low: float, high: float) -> bool:
+        """For jit: the answer on this call, which what it records then assumes."""
+        raise NotImplementedError
+
     def reveal(self, x: Array, action: str, loses_gradient: bool) -> Array:
         """The value under one of this interpreter's arrays, or a TracingError about `action`."""
         raise NotImplementedError
@@ -126,6 +130,12 @@ def is_number(x: Array, trace: Interpreter | None) -> bool:
         return True
     is_array = x.shape or x._is_cell or x._base is not None
     return not is_array and trace is not None and trace.follows_numpy(x)
+
+
+def is_within(x: Array, low: float, high: float) -> bool:
+    """Whether the Python number that an array stands for is in a closed range, under jit too."""
+    trace = trace_of(x)
+    return low <= x.item() <= high if trace is None else trace.is_within(x, low, high)
 
 
 def bind(primitive: Primitive, *inputs: Array) -> Array:

@@ -15,7 +15,7 @@ from dualcast.core.trees import tree_map
 from dualcast.devices import get_device
 from dualcast.ops.eltypes import converted, copied, result_type
 from dualcast.ops.joining import stack
-from dualcast.ops.operands import Structured, operand
+from dualcast.ops.operands import Structured, check_fits, operand
 from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
 from dualcast.scalar.operand import NUMBERS
@@ -50,7 +50,9 @@ def asarray(
             return _from_host(np.asanyarray(obj), dtype, resolve_place(device, memory), copy)
         obj = adopt(get_device("cuda").xp.asarray(obj))
     place = resolve_place(device, memory, obj._place)
-    result = move(converted(obj, obj.dtype if dtype is None else dtype), place)
+    dtype = obj.dtype if dtype is None else dtype
+    check_fits(obj, dtype)
+    result = move(converted(obj, dtype), place)
     if copy is False and result is not obj:
         raise ValueError(_NEEDS_COPY)
     return copied(obj) if copy and result is obj else result

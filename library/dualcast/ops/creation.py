@@ -15,7 +15,7 @@ from dualcast.core.primitive import Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops.axes import as_shape
 from dualcast.ops.eltypes import astype, copied, floating, placed, result_type
-from dualcast.ops.operands import operand, operands
+from dualcast.ops.operands import check_fits, operand, operands
 from dualcast.ops.pointwise import fused
 from dualcast.ops.views import broadcast_arrays, reshape
 from dualcast.scalar import dtypes
@@ -63,6 +63,7 @@ def full(
     if isinstance(fill_value, NUMBERS) and dtype is not None:
         fill_value = dtypes.cast_number(fill_value, _eltype(dtype))
     value, shape = operand(fill_value), as_shape(shape)
+    check_fits(value, _eltype(dtype, value.dtype))
     BroadcastTo(shape).describe(value)
     place = resolve_place(device, memory, value._place)
     value = move(value, place) if value._place else value

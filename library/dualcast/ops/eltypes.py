@@ -10,7 +10,7 @@ from dualcast.core.array import Array
 from dualcast.core.basic import Copy, move
 from dualcast.core.interpreter import bind
 from dualcast.core.place import common_place, default_place, resolve_place
-from dualcast.ops.operands import operand, operands
+from dualcast.ops.operands import check_fits, operand, operands
 from dualcast.scalar import dtypes
 from dualcast.scalar.builder import Symbol
 from dualcast.scalar.dtypes import DType, Type
@@ -151,6 +151,8 @@ def promoted(*values: Any) -> list[Array]:
     """Arrays on one device and of one eltype."""
     arrays = operands(*values)
     dtype = result_type(*arrays)
+    for value in values:
+        check_fits(value, dtype)
     pairs = zip(values, arrays, strict=True)
     return placed(
         *(

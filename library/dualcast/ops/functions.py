@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dualcast.ops.eltypes import astype, finfo, result_type
+from dualcast.ops.operands import check_fits, excess, is_integer
 from dualcast.ops.pointwise import elementwise, fused
 from dualcast.scalar import dtypes
 from dualcast.scalar.operand import Operand, is_complex, op
@@ -103,9 +104,8 @@ def _complex_sum(x: Any, y: Any) -> Any:
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """`minimum(maximum(x, min), max)`. None is no bound."""
     dtype = _eltype(x)
-    if dtype.kind in "iu":  # a bound beyond the eltype's range is no bound
-        min = None if type(min) is int and min < 0 and not dtypes.fits(min, dtype) else min
-        max = None if type(max) is int and max > 0 and not dtypes.fits(max, dtype) else max
+    # A bound beyond the eltype's range is no bound.
+    min, max = None if excess(min, dtype) < 0 else min, None if excess(max, dtype) > 0 else max
     if min is None:
         return positive(x) if max is None else minimum(x, max)
     if max is None:
@@ -113,6 +113,9 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     if all(type(bound) in dtypes.PYTHON_NUMBERS for bound in (min, max)):
         dtype = result_type(dtype, min, max)
         min, max = dtypes.cast_number(min, dtype), dtypes.cast_number(max, dtype)
+    elif is_integer(min) and is_integer(max):
+        check_fits(min, dtype)
+        check_fits(max, dtype)
     return _apply(_clip, x, min, max)
 
 

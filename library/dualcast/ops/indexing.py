@@ -22,7 +22,7 @@ from dualcast.ops.conversion import asarray
 from dualcast.ops.eltypes import converted, copied, placed
 from dualcast.ops.functions import where
 from dualcast.ops.gathering import Gather, index_shape, put, replaced, scatter_add, true_positions
-from dualcast.ops.operands import operand
+from dualcast.ops.operands import check_fits, operand
 from dualcast.ops.slicing import Key, Overwrite, Slice, embed, sliced_shape
 from dualcast.ops.views import broadcast_to, moveaxis, reshape, standalone
 from dualcast.scalar import dtypes
@@ -187,6 +187,7 @@ def _value_for(x: Array, value: Any) -> Array:
         value = asarray(value, device=x.device, memory=x.memory)
     value = operand(value)
     _check_real(x, value.dtype)
+    check_fits(value, x.dtype)
     return value
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from dualcast.core.array import Array
 from dualcast.core.basic import host_number
-from dualcast.core.interpreter import note_read
+from dualcast.core.interpreter import is_within, note_read
 from dualcast.core.place import common_place, default_place
 from dualcast.core.sharing import adopt, is_native
+from dualcast.scalar import dtypes
+from dualcast.scalar.dtypes import DType
 from dualcast.scalar.operand import NUMBERS
 
 
@@ -50,3 +53,26 @@ def operands(*values: Any) -> list[Array]:
 
 def operand(value: Any) -> Array:
     return value if type(value) is Array else operands(value)[0]
+
+
+def is_integer(value: Any) -> bool:
+    """Whether it is a Python integer, or an array that stands for one."""
+    return type(value) is int or (type(value) is Array and value._weak and value.dtype.kind in "iu")
+
+
+def excess(value: Any, dtype: DType) -> int:
+    """1 for a Python integer above an integer eltype's range, -1 for one below it, and else 0."""
+    if dtype.kind not in "iu" or not is_integer(value):
+        return 0
+    if type(value) is int:
+        return 0 if dtypes.fits(value, dtype) else 1 if value > 0 else -1
+    limits = np.iinfo(dtype)
+    if value.dtype == dtype or is_within(value, limits.min, limits.max):
+        return 0
+    return 1 if is_within(value, 0, math.inf) else -1
+
+
+def check_fits(value: Any, dtype: DType) -> None:
+    """A traced Python integer must fit the eltype that it meets, as a plain one must."""
+    if type(value) is Array and excess(value, dtype):
+        raise OverflowError(f"a Python integer is out of bounds for {dtype}")

@@ -51,8 +51,11 @@ class Stager(Interpreter):
         self._checksums: list[tuple[Native, int]] = []
 
     def argument(self, x: Array) -> Array:
-        self.arguments.append(Value(x.shape, x.dtype))
-        return self._from_outside(x, self.arguments[-1])
+        value = Value(x.shape, x.dtype)
+        if x._place is None:
+            self.assumptions.add_number(value, len(self.arguments), x._data)
+        self.arguments.append(value)
+        return self._from_outside(x, value)
 
     def lift(self, x: Array) -> Array:
         trace = trace_of(x)
@@ -69,6 +72,11 @@ class Stager(Interpreter):
 
     def depend_on(self, x: Array | np.ndarray[Any, Any]) -> None:
         self.assumptions.read(x, self.written)
+
+    def is_within(self, x: Array, low: float, high: float) -> bool:
+        if x._place is not None:
+            self.reveal(x, "this use of a Python integer", loses_gradient=False)
+        return self.assumptions.is_within(x._data, low, high)
 
     def check_captured(self) -> None:
         """The program reads captured memory when it runs, too late for what was there before."""
@@ -99,6 +107,8 @@ class Stager(Interpreter):
             node.reshapes = isinstance(primitive, Reshape)
         node.outputs = [Value(spec.shape, spec.dtype, node) for spec in specs]
         self.nodes.append(node)
+        if place is None and isinstance(node, LoopNode):
+            self.assumptions.add_step(node)
         if primitive.is_view:
             self.roots[node.outputs[0]] = self.root(values[0])
         self.written.update(self.root(values[position]) for position in primitive.writes)

@@ -248,6 +248,57 @@ def test_a_traced_integer_has_pythons_negative_powers():
         dc.arange(3) ** -1
 
 
+def outcome(f, *args):
+    try:
+        found = host(f(*args))
+    except (OverflowError, ValueError, ZeroDivisionError) as error:
+        return type(error)
+    return found.dtype, found.tolist()
+
+
+@pytest.mark.parametrize("eltype", ["uint8", "int32", "uint64", "float32"])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, n: x < n,
+        lambda x, n: n - 1 >= x,
+        lambda x, n: x == n,
+        lambda x, n: x + n,
+        lambda x, n: x ** (n % 5 - 2),
+        lambda x, n: x * 10 ** (n % 5 - 2),
+        lambda x, n: dc.clip(x, 0, n),
+        lambda x, n: dc.clip(x, n, None),
+        lambda x, n: dc.clip(x, -n, n),
+        lambda x, n: dc.where(x > 50, x, n),
+        lambda x, n: x.at[:].set(n),
+        lambda x, n: dc.full_like(x, n),
+        lambda x, n: dc.asarray(n, x.dtype),
+        lambda x, n: dc.isin(x, n),
+        lambda x, n: (n > 0) + (n > 1),
+        lambda x, n: (n > 0) - (n < 0),
+        lambda x, n: (-(n > 0) * True << 9) + ((n > 0) & (n < 9)),
+        lambda x, n: 7 // n + 7 % n,
+        lambda x, n: 256 >> n,
+    ],
+)
+def test_python_integers_and_booleans_compute_as_in_a_plain_call(f, eltype):
+    x, compiled = dc.asarray([44, 100], eltype), dc.jit(f)
+    for n in (1, 2, 0, -1, 100, 256, 300, 2**31, -(2**31) - 1):
+        assert outcome(compiled, x, n) == outcome(f, x, n)
+
+
+def test_an_integer_is_recorded_again_only_when_it_changes_its_meaning():
+    f = counted(lambda x, n: x * 10**-n)
+    compiled, x = dc.jit(f), dc.ones(1)
+    assert [compiled(x, n).item() for n in (2, 1, -1, -2, 3)] == [0.01, 0.1, 10, 100, 0.001]
+    assert f.calls == 2
+
+
+def test_comparisons_of_a_differentiated_number_count():
+    slope = dc.grad(lambda a: a * ((a > 0) + (a > 1)))
+    assert slope(2.0) == dc.jit(slope)(2.0) == 2
+
+
 def test_static_fields_that_are_equal_but_compute_differently():
     @dataclasses.dataclass
     class Scaled:
