@@ -90,7 +90,8 @@ def _shifted(x: Any, axis: Any) -> tuple[Array, Array, dtypes.DType]:
     x = operand(x)
     dtype = floating(x.dtype)
     x = widened(converted(x, dtype))
-    top = reductions.max(constant(x), axis, keepdims=True)
+    fold = reductions.max if x.size else reductions.sum  # no elements have no largest
+    top = fold(constant(x), axis, keepdims=True)
     shift = where(isfinite(top), top, 0)
     return x - shift, shift, dtype
 

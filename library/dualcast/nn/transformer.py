@@ -73,6 +73,7 @@ class MultiHeadAttention:
         """`x` attends to `context` or itself. `mask` broadcasts to (…, heads, queries, keys)."""
         context = x if context is None else context
         parts = self.query(x), self.key(context), self.value(context)
-        split = (swapaxes(reshape(one, (*one.shape[:-1], self.heads, -1)), -2, -3) for one in parts)
+        shapes = [(*one.shape[:-1], self.heads, one.shape[-1] // self.heads) for one in parts]
+        split = (swapaxes(one, -2, -3) for one in map(reshape, parts, shapes))
         mixed = swapaxes(attention(*split, mask=mask, causal=causal), -2, -3)
-        return self.output(reshape(mixed, (*mixed.shape[:-2], -1)))
+        return self.output(reductions.merged_last(mixed, (mixed.ndim - 2, mixed.ndim - 1)))

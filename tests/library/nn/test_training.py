@@ -86,3 +86,20 @@ def test_activations_work_in_device_code_and_on_duals(activation):
 def test_dropout_refuses_a_generator_of_numpy():
     with pytest.raises(TypeError, match=r"dc\.random\.default_rng"):
         nn.dropout(dc.ones(2), 0.5, np.random.default_rng(0))
+
+
+def test_softmaxes_take_an_empty_axis():
+    x = dc.zeros((2, 0))
+    assert nn.softmax(x).shape == nn.log_softmax(x).shape == (2, 0)
+    assert nn.logsumexp(x, 1).tolist() == [-np.inf, -np.inf]
+    assert dc.grad(nn.logsumexp)(x).shape == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys"), [((0, 3), (0, 3)), ((2, 0), (2, 0)), ((2, 3), (2, 0))]
+)
+def test_attention_takes_an_empty_batch_or_sequence(queries, keys):
+    layer = nn.MultiHeadAttention.create(4, 2, seed=0)
+    x, context = dc.ones((*queries, 4)), dc.ones((*keys, 4))
+    assert layer(x, context, causal=True).shape == x.shape
+    assert_close(dc.grad(lambda x: dc.sum(layer(x, context)))(x), np.zeros(x.shape))
