@@ -113,9 +113,10 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     if all(type(bound) in dtypes.PYTHON_NUMBERS for bound in (min, max)):
         dtype = result_type(dtype, min, max)
         min, max = dtypes.cast_number(min, dtype), dtypes.cast_number(max, dtype)
-    elif is_integer(min) and is_integer(max):
-        check_fits(min, dtype)
-        check_fits(max, dtype)
+    elif is_integer(min) or is_integer(max):
+        dtype = result_type(dtype, *(_eltype(one) for one in (min, max) if not is_integer(one)))
+        for bound in (min, max):
+            check_fits(bound, dtype)
     return _apply(_clip, x, min, max)
 
 

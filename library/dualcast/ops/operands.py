@@ -73,6 +73,7 @@ def excess(value: Any, dtype: DType) -> int:
 
 
 def check_fits(value: Any, dtype: DType) -> None:
-    """A traced Python integer must fit the eltype that it meets, as a plain one must."""
-    if type(value) is Array and excess(value, dtype):
-        raise OverflowError(f"a Python integer is out of bounds for {dtype}")
+    """A Python integer, traced or not, must fit the eltype that it meets."""
+    if excess(value, dtype):
+        named = f" {value}" if type(value) is int else ""
+        raise OverflowError(f"Python integer{named} out of bounds for {dtype}")

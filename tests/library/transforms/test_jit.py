@@ -287,6 +287,14 @@ def test_python_integers_and_booleans_compute_as_in_a_plain_call(f, eltype):
         assert outcome(compiled, x, n) == outcome(f, x, n)
 
 
+def test_a_bound_of_clip_does_not_wrap_round_beside_an_array():
+    def f(x, n):
+        return dc.clip(x, n, x)
+
+    x = dc.asarray([100], dc.uint8)
+    assert outcome(f, x, 300) is outcome(dc.jit(f), x, 300) is OverflowError
+
+
 def test_an_integer_is_recorded_again_only_when_it_changes_its_meaning():
     f = counted(lambda x, n: x * 10**-n)
     compiled, x = dc.jit(f), dc.ones(1)
