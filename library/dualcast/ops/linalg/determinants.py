@@ -72,8 +72,9 @@ class Adjugate(Primitive):
     def pullback(
         self, cotangents: Derivatives, inputs: Arrays, outputs: Arrays, wanted: Sequence[bool]
     ) -> Derivatives:
-        # Each derivative of the determinant is symmetric in its moves.
-        move = adjoint(cotangents[0])
+        (cotangent,) = cotangents
+        assert cotangent is not None
+        move = adjoint(cotangent)  # each derivative of the determinant is symmetric in its moves
         return [
             adjoint(self._in_turn(position, move, inputs)) if is_wanted else None
             for position, is_wanted in enumerate(wanted)
