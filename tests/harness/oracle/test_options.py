@@ -279,3 +279,21 @@ def test_a_quantiser_s_steps_do_not_hide_its_faults(fault, eltype, seed):
         reference_gradient=True,
     )
     assert ("gradient-mismatch" in [one.kind for one in found.findings]) == bool(fault)
+
+
+def test_a_solver_that_stops_early_is_pointed_to_precision():
+    def fixed_point(x):
+        y = 0 * x
+        for _ in range(16):
+            y = np.tanh(0.5 * y + x)
+        return y
+
+    def vjp(u, x):
+        slope = 1 - fixed_point(x) ** 2
+        return u * slope / (1 - 0.5 * slope)
+
+    def judged(**options):
+        return verdict(fixed_point, gm.array(8, -0.3, 0.3), stack="numpy", vjp=vjp, **options)
+
+    assert "iterates to a tolerance, give that as `precision`" in judged().findings[0].message
+    assert judged(precision=1e-4).status == "pass"

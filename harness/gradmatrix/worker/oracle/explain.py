@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,7 +76,11 @@ def wrong(check: str, found: Wrong, layout: Layout, ones: np.ndarray, is_near: b
     else:
         expected, actual = pairs(claims, found.low)
         source += f", for a random {'cotangent' if isinstance(claims, Reverse) else 'tangent'}"
-    return _mismatch(check, slot, element, expected, actual, source, _cause(expected, actual))
+    finding = _mismatch(check, slot, element, expected, actual, source, _cause(expected, actual))
+    if finding.cause is None and np.abs(actual - expected).max() < 2e-4 * np.abs(expected).max():
+        advice = "If the function iterates to a tolerance, give that as `precision`"
+        return replace(finding, message=f"{finding.message}. {advice}")
+    return finding
 
 
 def kink(check: str, layout: Layout, place: int) -> Finding:
