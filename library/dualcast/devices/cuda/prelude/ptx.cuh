@@ -19,7 +19,8 @@ __device__ inline unsigned short to_float16(double x) {
   return bits;
 }
 
-#if __CUDA_ARCH__ >= 800
+// NVRTC 11.8 can crash on this instruction when it compiles for Hopper.
+#if __CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ >= 12
 #define DC_HAS_BFLOAT16
 __device__ inline unsigned short to_bfloat16(float x) {
   unsigned short bits;
