@@ -91,6 +91,7 @@ def samples(options: argparse.Namespace) -> Iterator[tuple[str, Any, Any, torch.
     for op in ops[options.seed % options.every :: options.every]:
         for dtype in (one for one in ELTYPES if one in op.supported_backward_dtypes("cpu")):
             torch.manual_seed(options.seed)
+            random.seed(options.seed)  # some samples draw their options from it
             drawn = list(
                 enumerate(op.sample_inputs("cpu", dtype, requires_grad=True, set_seed=False))
             )

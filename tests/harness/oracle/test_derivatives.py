@@ -4,6 +4,7 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 
+import dualcast as dc
 import gradmatrix as gm
 from support.judging import kinds, verdict, with_rules
 
@@ -326,3 +327,16 @@ def test_a_table_rounded_in_the_cell_s_eltype_is_no_fault(eltype, size):
         return x * (1 - np.cos(np.linspace(0.01, 6.2, size, dtype=x.dtype))) / 2
 
     assert by_hand(window, lambda u, x: window(u), gm.array(size), eltype=eltype).status == "pass"
+
+
+@pytest.mark.parametrize("position", range(8))
+def test_nine_percent_in_one_bfloat16_element_is_not_put_down_to_conditioning(position):
+    def vjp(u, x):
+        factor = np.where((np.arange(8) == position) & (x.dtype != np.float64), 1.09, 1)
+        return (3 * factor * u.astype(float) * x.astype(float) ** 2).astype(x.dtype)
+
+    cube = dc.custom_vjp(lambda x: x * x * x)
+    cube.defvjp(lambda x: (x * x * x, x), lambda x, u: (dc.asarray(vjp(*dc.to_numpy((u, x)))),))
+    options = {"stack": "dualcast", "eltype": "bfloat16", "modes": ["reverse"]}
+    found = verdict(lambda x: cube(x), gm.array(8, 1.5, 2), **options)
+    assert [finding.index for finding in found.findings] == [(position,)]

@@ -198,7 +198,9 @@ class Comparison:
         return left
 
     def _not_sensitive(self, left: np.ndarray) -> np.ndarray:
-        return left[~self._is_sensitive(left, self.allowance[left] + self.noise[left])]
+        # A derivative's weights are nudged as well, which accounts for its noise once already.
+        allowance = (np.add if self.is_value else np.fmax)(self.allowance, self.noise)
+        return left[~self._is_sensitive(left, allowance[left])]
 
     def _is_sensitive(self, left: np.ndarray, allowance: np.ndarray) -> np.ndarray:
         """Rounding inside acts like a nudge to the inputs, and may pick another branch."""
@@ -209,6 +211,7 @@ class Comparison:
         shared = np.concatenate([np.fmax(own[at], typical(own[at])) for at in self.layout.spans])
         for count in range(2 if len(self.point) > LARGE else 32 if is_half else 16):
             shifts = self._shifts(radius) * np.nan_to_num(shared if count >= 16 else own, posinf=0)
+            shifts[self.inputs :] /= 2  # a weight is rounded fewer times than an input
             for point in (self.point + shifts, self.point - shifts):
                 samples.append(self._safely(self.expected, point)[left])
             cleared = self._is_among(self.got[left], np.array(samples), allowance)
