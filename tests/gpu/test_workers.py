@@ -62,4 +62,4 @@ def test_a_test_that_stayed_on_the_cpu_does_not_claim_the_gpu(tmp_path):
     results = on_cuda(tmp_path, USES)
 
     assert "cuda" in results["test_on_the_gpu"].devices_used
-    assert "cuda" not in results["test_on_the_cpu"].devices_used
+    assert results["test_on_the_cpu"].devices_used is None

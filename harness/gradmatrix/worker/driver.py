@@ -7,6 +7,8 @@ from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
 from functools import cache
 from typing import Any
 
+_MEMORY_TYPE, _DEVICE_MEMORY = 2, 2  # CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_MEMORYTYPE_DEVICE
+
 
 @cache
 def library() -> Any:
@@ -15,6 +17,15 @@ def library() -> Any:
         return ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
+
+
+def is_on_gpu(address: int) -> bool:
+    # The form for several attributes, since the other takes ordinary memory for an error.
+    kind = c_uint()
+    library().cuPointerGetAttributes(
+        1, byref(c_int(_MEMORY_TYPE)), byref(c_void_p(ctypes.addressof(kind))), c_void_p(address)
+    )
+    return kind.value == _DEVICE_MEMORY
 
 
 def fault() -> str | None:

@@ -233,8 +233,8 @@ def _arrays(specs: Sequence[Any], place: Place | None, natives: list[Native]) ->
 
 def run_loop(loop: Loop, place: Place | None, operands: Sequence[Any]) -> list[Native]:
     if place is not None:
-        return loop.run(place.device, place.memory, operands)
-    return [native[()] for native in loop.run(*host_place(), operands)]
+        return loop.run_on(place)(operands)
+    return [native[()] for native in loop.run_on(host_place())(operands)]
 
 
 def run_routine(

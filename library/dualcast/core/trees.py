@@ -27,7 +27,11 @@ class Structure(NamedTuple):
         container = self.container
         if container is None:
             return next(leaves)
-        items = [child._build(leaves) for child in self.children]
+        items = []
+        for child in self.children:
+            items.append(next(leaves) if child is _LEAF else child._build(leaves))
+        if container is tuple:
+            return tuple(items)
         if issubclass(container, dict):
             pairs = zip(self.keys, items, strict=True)
             if issubclass(container, defaultdict):

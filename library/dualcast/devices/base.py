@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from dualcast.scalar.dtypes import DType
 
 Native: TypeAlias = Any
 Shape: TypeAlias = "tuple[int, ...]"
+Run: TypeAlias = "Callable[[Sequence[Any]], list[Native]]"  # from operands to outputs
 Memory = Literal["device", "unified", "host"]
 MEMORY_KINDS = ("device", "unified", "host")
 Fold = Literal["add", "multiply", "maximum", "minimum"]
@@ -80,7 +81,7 @@ class Chain:
     outputs: dict[int, Shape]  # the values that are wanted, each in any shape of its size
 
     def in_turn(
-        self, sweep: Callable[..., list[Native]], operands: Sequence[Any], memory: Memory
+        self, sweep: Callable[..., list[Native]], memory: Memory, operands: Sequence[Any]
     ) -> list[Native]:
         """Runs each stage with a device's `sweep`, and lets go of values after their last use."""
         values = dict(enumerate(operands))
@@ -144,9 +145,18 @@ class Device(ABC):
         is stored there; an operand overlaps it only by being the very same elements.
         """
 
-    def chain(self, chain: Chain, operands: Sequence[Any], memory: Memory) -> list[Native]:
-        """Runs a chain, on operands as for `sweep`. A device may do so in one launch."""
-        return chain.in_turn(self.sweep, operands, memory)
+    def sweeper(self, sweep: Sweep, shape: Shape, shapes: Sequence[Shape], memory: Memory) -> Run:
+        """A sweep that will be run many times, and whose outputs take these shapes."""
+
+        def run(operands: Sequence[Any]) -> list[Native]:
+            pairs = zip(self.sweep(sweep, shape, operands, memory), shapes, strict=True)
+            return [one if one.shape == wanted else one.reshape(wanted) for one, wanted in pairs]
+
+        return run
+
+    def chain(self, chain: Chain, memory: Memory) -> Run:
+        """What runs a chain, on operands as for `sweep`. A device may do so in one launch."""
+        return partial(chain.in_turn, self.sweep, memory)
 
     @abstractmethod
     def launch(

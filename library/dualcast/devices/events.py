@@ -20,24 +20,24 @@ class Event(NamedTuple):
     element: Hashable = None  # for scalar indexing: equal when it is the same element again
 
 
-_observers: list[Callable[[Event], object]] = []
+observers: list[Callable[[Event], object]] = []
 _backward: ContextVar[bool] = ContextVar("backward", default=False)
 
 
 @contextmanager
 def observe(callback: Callable[[Event], object]) -> Iterator[None]:
     """Calls `callback(event)` for everything that happens meanwhile, on the thread that did it."""
-    _observers.append(callback)
+    observers.append(callback)
     try:
         yield
     finally:
-        _observers.remove(callback)
+        observers.remove(callback)
 
 
 def emit(
     kind: EventKind, device: str, nbytes: int = 0, name: str = "", element: Hashable = None
 ) -> None:
-    for callback in tuple(_observers):
+    for callback in tuple(observers):
         phase: Phase = "backward" if _backward.get() else "forward"
         callback(Event(kind, device, nbytes, name, phase, element))
 

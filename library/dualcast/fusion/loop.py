@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from dualcast.devices.base import Device, Fold, Memory, Native, Shape, Sweep
+from dualcast.devices.base import Device, Fold, Memory, Native, Run, Shape, Sweep
 from dualcast.scalar import ir
 from dualcast.scalar.builder import Builder
 from dualcast.scalar.dtypes import DType
@@ -46,18 +46,37 @@ class Loop:
         """The operands that it looks at. The rest may be anything."""
         return frozenset(index for launch in self.launches for index in launch.operands)
 
-    def run(self, device: Device, memory: Memory, operands: Sequence[Any]) -> list[Native]:
-        results: list[Native] = [None] * len(self.outputs)
-        for sweep, used, buffers, produced in self.launches:
-            arguments = [operands[index] for index in used]
-            for position in buffers:
-                dtype = sweep.function.params[position].dtype
-                arguments[position] = _contiguous(device, arguments[position], dtype, memory)
-            natives = device.sweep(sweep, self.shape, arguments, memory)
-            for index, native in zip(produced, natives, strict=True):
-                shape = self.outputs[index].shape
-                results[index] = native if native.shape == shape else native.reshape(shape)
-        return results
+    @cached_property
+    def _runs(self) -> dict[tuple[Device, Memory], Run]:
+        return {}
+
+    def run_on(self, place: tuple[Device, Memory]) -> Run:
+        return self._runs.get(place) or self._runs.setdefault(place, self._prepare(*place))
+
+    def _prepare(self, device: Device, memory: Memory) -> Run:
+        launches, count = self.launches, len(self.outputs)
+        shapes = [[self.outputs[index].shape for index in one.outputs] for one in launches]
+        sweepers = [
+            device.sweeper(one.sweep, self.shape, wanted, memory)
+            for one, wanted in zip(launches, shapes, strict=True)
+        ]
+        first = launches[0]
+        reads_all = len(first.operands) == len(self.function.params)
+        if len(launches) == 1 and reads_all and not first.buffers:
+            return sweepers[0]
+
+        def run(operands: Sequence[Any]) -> list[Native]:
+            results: list[Native] = [None] * count
+            for (sweep, used, buffers, produced), sweeper in zip(launches, sweepers, strict=True):
+                arguments = [operands[index] for index in used]
+                for position in buffers:
+                    dtype = sweep.function.params[position].dtype
+                    arguments[position] = _contiguous(device, arguments[position], dtype, memory)
+                for index, native in zip(produced, sweeper(arguments), strict=True):
+                    results[index] = native
+            return results
+
+        return run
 
 
 @lru_cache(CACHED_FUNCTIONS)

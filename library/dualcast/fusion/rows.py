@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from dualcast.devices.base import Chain, Shape, Stage
 from dualcast.fusion.graph import CallNode, LoopNode, Node, Value, needed_nodes
@@ -26,7 +25,7 @@ def chained(nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Node]:
         head = pending[0]
         if isinstance(head, LoopNode) and _folds_rows(head):
             gathering = _Gathering(head, pending)
-            if sum(member.loop.shape == head.loop.shape for member in gathering.members) > 1:
+            if len(gathering.members) > 1:
                 pending = needed_nodes(gathering.after, outputs)
                 needed = {*outputs, *(value for node in pending for value in node.inputs)}
                 done += [*gathering.before, gathering.merged(needed)]
@@ -142,7 +141,7 @@ class _Gathering:
         )
         outputs = [value for value in made if value in needed]
         chain = Chain(self.shape, stages, {numbers[value]: value.shape for value in outputs})
-        run = partial(self.place.device.chain, chain, memory=self.place.memory)
+        run = self.place.device.chain(chain, self.place.memory)
         return CallNode(operands, run, outputs=outputs)
 
 

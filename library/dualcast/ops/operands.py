@@ -16,6 +16,8 @@ from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
 from dualcast.scalar.operand import NUMBERS
 
+_ONLY_ARRAYS = frozenset([Array])
+
 
 class Structured:
     """A matrix that stores less than all its elements. Most operations take it as dense."""
@@ -26,7 +28,7 @@ class Structured:
 
 def operands(*values: Any) -> list[Array]:
     """Arrays for one operation. NumPy and CuPy arrays are used where they lie, with no copy."""
-    if all(type(value) is Array for value in values):
+    if _ONLY_ARRAYS.issuperset(map(type, values)):
         return list(values)
     place = common_place(value._place for value in values if isinstance(value, Array))
     arrays = []

@@ -93,9 +93,20 @@ def fused(
     over them, and must not be half precision. `dtype` is what results are stored as.
     """
     arrays = operands(*values)
-    function = _function(formula, formula.__name__.strip("_<>"), *[x._type for x in arrays])
-    outputs = bind_all(Map(function, axes, keepdims, dtype), arrays)
+    types = [x._type for x in arrays]
+    outputs = bind_all(_formula_map(formula, axes, keepdims, dtype, *types), arrays)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+@lru_cache(CACHED_FUNCTIONS, typed=True)
+def _formula_map(
+    formula: Callable[..., Any],
+    axes: tuple[int, ...],
+    keepdims: bool,
+    dtype: DType | None,
+    *types: Type,
+) -> Map:
+    return Map(_function(formula, formula.__name__.strip("_<>"), *types), axes, keepdims, dtype)
 
 
 @lru_cache(None, typed=True)

@@ -140,11 +140,11 @@ def dot(a: Any, b: Any, /) -> Any:
 def vdot(a: Any, b: Any, /) -> Array:
     """The sum of conj(a) b over all the elements."""
     a, b = operands(a, b)
-    if a.size != b.size:
-        raise ValueError(f"vdot: shapes {a.shape} and {b.shape} differ in size")
     if a.shape != b.shape:
+        if a.size != b.size:
+            raise ValueError(f"vdot: shapes {a.shape} and {b.shape} differ in size")
         a, b = ravel(a), ravel(b)
-    return fused(_vdot, a, b, axes=tuple(range(a.ndim)), dtype=result_type(a, b))
+    return fused(_vdot, a, b, axes=tuple(range(a.ndim)), dtype=dtypes.promote(a._type, b._type))
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:

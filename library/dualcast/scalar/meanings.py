@@ -57,7 +57,7 @@ def sech(x: Any) -> Any:
     if x.dtype.kind != "c":
         return np.reciprocal(np.cosh(x))
     decay = np.exp(np.where(x.real < 0, x, -x))  # a complex cosh overflows into NaN
-    return (decay + decay) / (x.dtype.type(1) + decay * decay)
+    return np.where(abs(x.real) < 20, np.reciprocal(np.cosh(x)), decay + decay)[()]
 
 
 def from_math(function: Callable[[float], float], undefined: Callable[[float], float]) -> Any:

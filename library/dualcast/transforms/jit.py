@@ -26,7 +26,10 @@ class _Compiled(NamedTuple):
     outputs: Numbers
 
     def run(self, arguments: Arrays, form: boundary.Form) -> Any:
-        return self.outputs.rebuild([boundary.give_value(x, form) for x in self.program(arguments)])
+        results = self.program(arguments)
+        if form != "dualcast" or self.program.gives_numbers:
+            results = [boundary.give_value(x, form) for x in results]
+        return self.outputs.rebuild(results)
 
 
 def jit(
@@ -52,8 +55,8 @@ def jit(
         if interpreters():
             return fun(*args, **kwargs)
         # The usual call, on bare arrays, is told apart without taking any container to pieces.
-        is_bare = not (kwargs or has_static) and all(map(_is_bare, args))
-        slot = slot_for((_specs(args), default_place())) if is_bare and args else None
+        bare = None if kwargs or has_static else _bare_signature(args)
+        slot = slot_for(bare) if bare else None
         if slot and (found := _fitting(slot, args)):
             return found.run(args, "dualcast")
         given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
@@ -81,12 +84,14 @@ def _fitting(slot: list[_Compiled], arguments: Arrays) -> _Compiled | None:
     return None
 
 
-def _is_bare(x: Any) -> bool:
-    return type(x) is Array and x._trace is None and not x._weak
-
-
-def _specs(arrays: Arrays) -> Hashable:
-    return tuple([(x.shape, x.dtype, x._weak, x._place) for x in arrays])
+def _bare_signature(args: Sequence[Any]) -> Hashable:
+    """None unless there are arguments, and all are plain arrays."""
+    parts: list[Any] = [default_place()]
+    for x in args:
+        if type(x) is not Array or x._trace is not None or x._weak:
+            return None
+        parts += x.shape, x.dtype, x._place
+    return tuple(parts) if args else None
 
 
 def _static(
@@ -107,7 +112,8 @@ def _static(
 def _signature(inputs: Numbers, static: dict[int | str, Any]) -> Hashable:
     fixed = exact((*static.items(), *inputs.others()))
     form = boundary.output_form(inputs.forms)
-    key = (inputs.structure, inputs.numeric, _specs(inputs.arrays), form, fixed, default_place())
+    specs = tuple([(x.shape, x.dtype, x._weak, x._place) for x in inputs.arrays])
+    key = (inputs.structure, inputs.numeric, specs, form, fixed, default_place())
     try:
         hash(key)
     except TypeError as error:

@@ -180,10 +180,11 @@ class Program:
         self._blank = [value and value.constant for value in values[len(outside) :]]
         self._written = {value: slots[value] for value in outside if value in stager.written}
         self.assumptions = stager.assumptions
+        self.gives_numbers = any(x._weak for x in results)
         self._steps, self._results = list(map(step, nodes)), list(map(result, results))
 
     def __call__(self, arguments: Arrays) -> list[Array]:
-        if any(map(trace_of, self._captured)):
+        if self._captured and any(map(trace_of, self._captured)):
             raise TracingError(_FROM_ANOTHER_THREAD)
         outside = [*arguments, *self._captured]
         for value, slot in self._written.items():
@@ -206,6 +207,6 @@ class Program:
 
 def _runner(node: Node) -> Callable[[list[Native]], list[Native]]:
     if isinstance(node, LoopNode):
-        return partial(run_loop, node.loop, node.place)
+        return node.loop.run_on(node.place) if node.place else partial(run_loop, node.loop, None)
     assert isinstance(node, CallNode)
     return node.run

@@ -186,6 +186,18 @@ def test_what_a_stack_lacks_skips_a_portable_case_and_fails_a_native_one():
     assert (finding.kind, finding.file) == ("error", __file__)
 
 
+@pytest.mark.parametrize(
+    "function", [lambda xp, x: xp.sum(x) + (xp is anp), lambda xp, x: x if xp is np else xp.roll()]
+)
+def test_a_doubtful_namespace_makes_another_value_or_an_error_inconclusive(monkeypatch, function):
+    assert verdict(function, gm.array(3)).status == "fail"
+    monkeypatch.setattr(stacks.load("autograd"), "xp_caveat", "a helper is missing")
+    found = verdict(function, gm.array(3))
+
+    assert (found.status, found.findings) == ("inconclusive", ())
+    assert found.reason.startswith("a helper is missing")
+
+
 def test_digests_show_a_change_in_any_element():
     def digest(bump):
         change = bump * (np.arange(100) == 41)

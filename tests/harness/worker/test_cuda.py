@@ -29,8 +29,8 @@ class Library:
         (self.enabled.add if on else self.enabled.discard)(call)
         return 0
 
-    def call(self, call, address=0, size=0):
-        copy = ctypes.pointer(cupti.Copy(None, address, size))
+    def call(self, call, address=0, size=0, target=0):
+        copy = ctypes.pointer(cupti.Copy(target, address, size))
         for site in (0, 1):
             if call in self.enabled:
                 self.callback(None, 1, call, ctypes.pointer(cupti.Call(site, b"", copy)))
@@ -45,9 +45,7 @@ def observe(monkeypatch, *calls, threaded=False):
     with recorder.switched(True):
         for call in calls:
             if threaded and call[0] in library.enabled:
-                data = ctypes.pointer(
-                    cupti.Call(0, b"", ctypes.pointer(cupti.Copy(None, *call[1:])))
-                )
+                data = ctypes.pointer(cupti.Call(0, b"", ctypes.pointer(cupti.Copy(0, *call[1:]))))
                 thread = threading.Thread(target=library.callback, args=(None, 1, call[0], data))
                 thread.start(), thread.join()
             else:
@@ -73,6 +71,20 @@ def test_reads_are_told_apart_by_address(monkeypatch, call, stride, size, kind):
 
     assert (finding.kind, finding.count, finding.bytes) == (kind, 5, 5 * size)
     assert finding.file == __file__
+
+
+@pytest.mark.parametrize("call", cupti.COPIES)
+def test_a_copy_is_a_read_if_it_leaves_the_gpu(monkeypatch, call):
+    monkeypatch.setattr(driver, "is_on_gpu", lambda address: address >= BASE)
+    copies = [
+        (call, BASE, 100, 64),
+        (call, BASE, 200, BASE),
+        (call, 64, 400, BASE),
+        (call, 8, 8, 8),
+    ]
+    (finding,) = observe(monkeypatch, *copies).findings()
+
+    assert (finding.kind, finding.count, finding.bytes) == ("host-transfer", 1, 100)
 
 
 def test_a_read_by_a_helper_thread_is_put_on_the_line_that_waits_for_it(monkeypatch):
@@ -104,7 +116,9 @@ def test_where_cupti_refuses_nothing_is_said_to_have_watched(monkeypatch):
 def test_callback_numbers_are_the_headers():
     numbers = re.findall(r"CUPTI_DRIVER_TRACE_CBID_(\w+) += (\d+)", HEADER.read_text())
 
-    assert (cupti.READS | cupti.LAUNCHES).items() <= {(int(n), name) for name, n in numbers}
+    assert {(int(n), name) for name, n in numbers} >= (
+        cupti.READS | cupti.COPIES | cupti.LAUNCHES
+    ).items()
 
 
 @pytest.mark.parametrize(

@@ -131,14 +131,15 @@ def test_a_conversion_by_numpy_is_a_transfer(name):
     assert marked(finding)
 
 
+@pytest.mark.parametrize("direction", ["memcpyDeviceToHost", "memcpyDefault"])
 @pytest.mark.parametrize("place", ON_CUDA)
-def test_a_walk_in_compiled_code_is_seen_on_cuda(place):
+def test_a_walk_in_compiled_code_is_seen_on_cuda(place, direction):
     runtime, cell = pytest.importorskip("cupy").cuda.runtime, np.zeros(1, np.float32)
 
     def walk(xp, x):
         start = x.__cuda_array_interface__["data"][0]
         for address in range(start, start + 24, 4):
-            runtime.memcpy(cell.ctypes.data, address, 4, runtime.memcpyDeviceToHost)  # here
+            runtime.memcpy(cell.ctypes.data, address, 4, getattr(runtime, direction))  # here
 
     (finding,) = observe(place, walk)
 

@@ -90,6 +90,8 @@ def reference(name, a, b, expected):
     moderate = [(abs(x) < 50) & (abs(x) > 1e-9) for x in (a, b)]
     if name == "lgamma":  # its zeros are inexact, in Python and in CUDA
         return expected, np.maximum(abs(expected), 4), everywhere
+    if name == "logaddexp":  # a sum that cancels near 0, in NumPy as much as in CUDA
+        return expected, np.maximum(abs(expected), abs(np.maximum(a, b))), everywhere
     if is_complex and name == "log1p":  # NumPy adds the 1 first
         wide = b.astype(complex)
         near = (2 * np.arctanh(wide / (2 + wide))).astype(b.dtype)

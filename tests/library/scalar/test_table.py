@@ -108,3 +108,12 @@ def test_half_precision_rules_run_in_float32():
     x = dc.asarray([300.0], dtype=dc.float16)  # its square overflows float16
     gradient = dc.grad(lambda x: dc.sum(dc.atan(x) * 60000))(x)
     assert host(gradient) == np.float16(60000 / 90001)
+
+
+@pytest.mark.parametrize("eltype", ["complex64", "complex128"])
+def test_the_slope_of_tanh_is_accurate_beside_a_pole(device, eltype):
+    z = np.asarray([1e-4 + 1.5708j, -3e-3 - 4.71j], eltype)
+    slope = dc.jvp(dc.tanh, (dc.asarray(z),), (dc.ones(2, eltype),))[1]
+    exact = [complex(mpmath.sech(complex(one)) ** 2) for one in z]
+
+    np.testing.assert_allclose(host(slope), exact, rtol=12 * np.finfo(eltype).eps)

@@ -63,6 +63,8 @@ def judge(
             lack = stack.lacks(error) if case.portable else None
             failure = Verdict("fail", (error_finding(error),))
             verdict = Verdict("skipped", reason=lack) if lack else failure
+    if case.portable and stack.xp_caveat:
+        verdict = _doubting_names(verdict, stack.xp_caveat)
     place = {
         "file": case.file,
         "line": case.line,
@@ -71,6 +73,14 @@ def judge(
     findings = tuple(one if one.file else replace(one, **place) for one in verdict.findings)  # type: ignore[arg-type]
     precision = None if case.precision is None else str(case.precision)
     return replace(verdict, findings=findings, precision=precision)
+
+
+def _doubting_names(verdict: Verdict, caveat: str) -> Verdict:
+    """An error or another value may only show that a name has another meaning in this namespace."""
+    doubted = [one for one in verdict.findings if one.kind in ("error", "value-mismatch")]
+    if not doubted:
+        return verdict
+    return Verdict("inconclusive", reason=f"{caveat}. That may be why: {doubted[0].message}")
 
 
 class _Hearing:

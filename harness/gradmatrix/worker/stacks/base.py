@@ -30,6 +30,7 @@ class Stack:
 
     name: str
     xp: Any  # the namespace that portable cases get
+    xp_caveat: str | None = None  # why its names may not mean here what they do in NumPy
     packages: tuple[str, ...] = ()  # its top-level modules: a line in them is not the user's
     devices: tuple[str, ...] = ("cpu",)
     eltypes: tuple[str, ...] = ("float16", "float32", "float64", "complex64", "complex128")
@@ -39,6 +40,7 @@ class Stack:
     untraceable: str | None = None  # the pattern of its error for code that jit cannot record
     refusals: tuple[str, ...] = ()  # patterns of its messages for a function or eltype it lacks
     backward_functions: tuple[str, ...] = ()  # those in `packages` that run a backward pass
+    compiling_functions: tuple[str, ...] = ()  # those whose reads are its compiler's own
     detector: str | None = None  # the name of what `watch` attaches, if it attaches anything
 
     def why_unavailable(self, device: str) -> str | None:

@@ -29,6 +29,7 @@ class Dualcast(Stack):
     variants = ("eager", "jit")
     jit_outermost = True
     untraceable = r"^TracingError: .*which jit does not have"
+    backward_functions = ("backward",)
     detector = "dualcast-events"
 
     def why_unavailable(self, device: str) -> str | None:

@@ -45,6 +45,7 @@ class Jax(Stack):
         r"Pure callbacks do not support JVP",
     )
     backward_functions = ("backward_pass", "backward_pass3")
+    compiling_functions = ("compile_or_get_cached",)  # on a GPU, XLA tries kernels out
     detector = "jax-methods" if hasattr(ArrayImpl, "_value") else None
 
     def why_unavailable(self, device: str) -> str | None:

@@ -25,6 +25,7 @@ try:
 except ImportError:
     namespace = torch
 
+_NO_COMPAT = "array-api-compat is not installed, and names such as torch.var differ from NumPy's"
 _WIDER = {"bfloat16": "float32", "complex32": "complex64"}  # NumPy has neither
 _NOTABLE = {
     *("select", "slice", "unbind"),
@@ -42,6 +43,7 @@ _passes: list[list[tuple[Any, Mapping[str, Array]]]] = []
 class Torch(Stack):
     name = "torch"
     xp = namespace
+    xp_caveat = _NO_COMPAT if namespace is torch else None
     packages = ("torch", "array_api_compat")
     devices, eltypes = BUILT_IN[name], ELTYPES
     modes = ("reverse", "forward")
@@ -55,6 +57,7 @@ class Torch(Stack):
         r"[Ee]xpected .* (to have|have) (the )?same dtype",
         r"expected scalar type \w+ but found",
     )
+    backward_functions = ("_engine_run_backward",)
     detector = "torch-dispatch"
 
     def why_unavailable(self, device: str) -> str | None:
@@ -215,7 +218,8 @@ class _Watcher(TorchDispatchMode):
         return result
 
     def on_export(self, result: object, tensor: Array) -> None:
-        if self._stands_for_gpu(tensor):
+        # From a GPU they copy first, which the dispatcher has seen.
+        if tensor.device.type == "cpu" and self._stands_for_gpu(tensor):
             self._read(tensor)
 
     def _on_operator(self, name: str, args: Any, result: Any) -> None:

@@ -25,6 +25,12 @@ READS = {
     398: "cuMemcpyDtoH_v2_ptds",
     422: "cuMemcpyDtoHAsync_v2_ptsz",
 }
+COPIES = {  # in whichever direction their addresses say
+    305: "cuMemcpy",
+    306: "cuMemcpyAsync",
+    408: "cuMemcpy_ptds",
+    418: "cuMemcpyAsync_ptsz",
+}
 LAUNCHES = {
     307: "cuLaunchKernel",
     442: "cuLaunchKernel_ptsz",
@@ -41,9 +47,12 @@ _ALIGNMENT = 256  # of every allocation, by the driver and by the stacks' pools
 
 
 class Copy(ctypes.Structure):
-    """How the parameters of every cuMemcpyDtoH begin."""
+    """How the parameters of every read and copy begin."""
 
-    _fields_ = (("host", c_void_p), ("device", c_uint64), ("size", c_size_t))
+    _fields_ = (("target", c_uint64), ("source", c_uint64), ("size", c_size_t))
+
+    def is_read(self) -> bool:
+        return driver.is_on_gpu(self.source) and not driver.is_on_gpu(self.target)
 
 
 class Call(ctypes.Structure):
@@ -72,12 +81,12 @@ class Subscriber:
     @contextmanager
     def watch(self, tally: Tally) -> Iterator[None]:
         self._tally = tally
-        self._enable(READS | LAUNCHES, True)
+        self._enable(READS | COPIES | LAUNCHES, True)
         try:
             yield
         finally:
             self._tally = None
-            self._enable(READS | LAUNCHES, False)
+            self._enable(READS | COPIES | LAUNCHES, False)
 
     def _enable(self, calls: Iterable[int], on: bool) -> bool:
         enable = self._library.cuptiEnableCallback
@@ -91,10 +100,11 @@ class Subscriber:
         tally.used("cuda")
         if call in LAUNCHES:
             self._enable(LAUNCHES, False)  # one shows that the GPU was used; more only cost time
-        elif call in READS:
-            copy = data.contents.copy.contents
+            return
+        copy = data.contents.copy.contents
+        if call in READS or copy.is_read():
             # Fresh scalars, such as logged losses, all lie at the start of an allocation.
-            element = Element(copy.size, copy.device % _ALIGNMENT)
+            element = Element(copy.size, copy.source % _ALIGNMENT)
             tally.read(copy.size, element if copy.size <= _LARGEST_ELEMENT else None)
 
 

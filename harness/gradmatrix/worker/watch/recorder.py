@@ -38,6 +38,9 @@ class Recorder:
             backward_functions=frozenset(
                 name for stack in watched for name in stack.backward_functions
             ),
+            compiling_functions=frozenset(
+                name for stack in watched for name in stack.compiling_functions
+            ),
         )
         self.verdicts: list[Verdict] = []
         self._detectors: dict[str, Detector] = {

@@ -53,6 +53,7 @@ class Scope:
     ignored: frozenset[str] = frozenset()  # files whose own reads do not count
     plumbing: tuple[str, ...] = PLUMBING
     backward_functions: frozenset[str] = frozenset()
+    compiling_functions: frozenset[str] = frozenset()
     phase: Phase | None = None  # set while the oracle runs the subject
     allowed: int = 0  # how many `allow_scalar` regions are open
     devices: set[str] = field(default_factory=set)
@@ -129,6 +130,8 @@ class Tally:
             if is_inside(code.co_filename, PYTEST):
                 break
             if not is_users(code.co_filename, scope.plumbing):
+                if searching and code.co_name in scope.compiling_functions:
+                    return
                 backward = backward or code.co_name in scope.backward_functions
             elif searching:
                 site, searching = Site(code.co_filename, frame.f_lineno, code.co_name), False

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dualcast.devices.base import Chain, Memory, Native, Shape, Sweep
+from dualcast.devices.base import Chain, Memory, Native, Run, Shape, Sweep
 from dualcast.devices.cpu import CpuDevice
 from dualcast.devices.cuda.chains import chain_source
 from dualcast.devices.cuda.kernels import kernel_source, thread_limit
@@ -45,12 +46,15 @@ class NvrtcCheckedDevice(CpuDevice):
         self._check(sweep, form, sweep_source)
         return super().sweep(sweep, shape, operands, memory, out)
 
-    def chain(self, chain: Chain, operands: Sequence[Any], memory: Memory) -> list[Native]:
+    def chain(self, chain: Chain, memory: Memory) -> Run:
+        return partial(self._run_chain, chain, memory)
+
+    def _run_chain(self, chain: Chain, memory: Memory, operands: Sequence[Any]) -> list[Native]:
         layout = arrange_rows(chain, [_view(one) for one in operands])
         if layout is None:
-            return super().chain(chain, operands, memory)
+            return chain.in_turn(self.sweep, memory, operands)
         self._check(chain, layout.form, chain_source)
-        return chain.in_turn(super().sweep, operands, memory)
+        return chain.in_turn(super().sweep, memory, operands)
 
     def launch(
         self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]

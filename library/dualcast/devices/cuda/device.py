@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dualcast.devices.base import Chain, Device, Memory, Native, Shape, Sweep
+from dualcast.devices.base import Chain, Device, Memory, Native, Run, Shape, Sweep
 from dualcast.devices.cuda.chains import chain_source
 from dualcast.devices.cuda.geometry import spread
 from dualcast.devices.cuda.kernels import kernel_source, thread_limit
@@ -21,8 +22,8 @@ from dualcast.devices.cuda.rows import arrange_rows, spread_rows, value_dtypes
 from dualcast.devices.cuda.signature import Sizes, sizes_of
 from dualcast.devices.cuda.source import Source
 from dualcast.devices.cuda.sweeps import sweep_source
-from dualcast.devices.cuda.workspace import MOST_RESIDENT, Loaded, Workspace
-from dualcast.devices.events import emit
+from dualcast.devices.cuda.workspace import Loaded, Workspace
+from dualcast.devices.events import emit, observers
 from dualcast.scalar import ir
 from dualcast.scalar.dtypes import DType
 
@@ -35,7 +36,7 @@ class _Plan(NamedTuple):
 
     loaded: Loaded
     grid: Shape
-    outputs: tuple[tuple[Shape, DType, int], ...]  # shape, storage and bytes
+    outputs: tuple[tuple[Shape, DType], ...]  # shape and storage; none where the caller gives one
     sizes: Sizes
 
 
@@ -56,7 +57,7 @@ class CudaDevice(Device):
         self._current_gpu = cupy.cuda.runtime.getDevice
         self._current_stream = cupy.cuda.get_current_stream
         self._thread = _PerThread()
-        self._plans: WeakKeyDictionary[Sweep | Chain, dict[Hashable, Any]] = WeakKeyDictionary()
+        self._plans: WeakKeyDictionary[Sweep, dict[Hashable, Any]] = WeakKeyDictionary()
         self._variants: WeakKeyDictionary[Any, dict[Hashable, Loaded]] = WeakKeyDictionary()
         # Never unloaded, since queued work may need them. Equal programs share one.
         self._modules: dict[tuple[int, str], tuple[Any, int]] = {}
@@ -92,26 +93,16 @@ class CudaDevice(Device):
         memory: Memory,
         out: Native | None = None,
     ) -> list[Native]:
-        workspace = self._workspace()
-        views, values = self._survey(operands if out is None else (*operands, out), workspace.gpu)
-        key = workspace.gpu, shape, views
-        try:
-            plan = self._plans[sweep][key]
-        except KeyError:
-            plan = self._keep(sweep, key, self._plan_sweep(sweep, *key))
-        return self._run(workspace, plan, values, memory, [] if out is None else [out])
+        if out is not None:
+            operands = *operands, out
+        made = self._run(sweep, self._plans.setdefault(sweep, {}), shape, None, memory, operands)
+        return made if out is None else [out]
 
-    def chain(self, chain: Chain, operands: Sequence[Any], memory: Memory) -> list[Native]:
-        workspace = self._workspace()
-        views, values = self._survey(operands, workspace.gpu)
-        key = workspace.gpu, views
-        try:
-            plan = self._plans[chain][key]
-        except KeyError:
-            plan = self._keep(chain, key, self._plan_chain(chain, *key))
-        if plan is None:
-            return super().chain(chain, operands, memory)
-        return self._run(workspace, plan, values, memory, [])
+    def sweeper(self, sweep: Sweep, shape: Shape, shapes: Sequence[Shape], memory: Memory) -> Run:
+        return partial(self._run, sweep, {}, shape, shapes, memory)
+
+    def chain(self, chain: Chain, memory: Memory) -> Run:
+        return partial(self._run, chain, {}, chain.shape, None, memory)
 
     def launch(
         self, kernel: ir.Function, grid: Shape, block: Shape, arguments: Sequence[Any]
@@ -148,54 +139,77 @@ class CudaDevice(Device):
             raise ValueError(f"an array of {native.dtype} is not aligned to its elements; copy it")
         return data.ptr
 
-    def _survey(self, operands: Sequence[Any], gpu: int) -> tuple[tuple[Any, ...], list[Any]]:
-        """What a plan depends on, as the fields of a View for each array, and what is passed."""
-        ndarray = self._cupy.ndarray
-        views: list[Any] = []
+    def _run(
+        self,
+        program: Any,
+        plans: dict[Hashable, _Plan | None],
+        shape: Shape,
+        shapes: Sequence[Shape] | None,
+        memory: Memory,
+        operands: Sequence[Any],
+    ) -> list[Native]:
+        """On small arrays this takes longer than the kernel does, so it calls little."""
+        workspace, ndarray = self._workspace(), self._cupy.ndarray
+        gpu = workspace.gpu
+        views: list[Any] = []  # for each array, the fields of a View
         values = []
         for operand in operands:
             if isinstance(operand, ndarray):
-                values.append(address := self._address(operand, gpu))
-                views.append((operand.shape, operand.strides, address % 16))
+                data = operand.data
+                values.append(data.ptr if data.device_id == gpu else self._address(operand, gpu))
+                views.append((operand.shape, operand.strides, data.ptr % 16))
             else:
                 values.append(operand.tobytes())
                 views.append(None)
-        return tuple(views), values
+        key = gpu, shape, *views
+        try:
+            plan = plans[key]
+        except KeyError:
+            for operand in compress(operands, views):
+                self._address(operand, gpu)
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            plan = plans[key] = (
+                self._plan_chain(program, gpu, views)
+                if isinstance(program, Chain)
+                else self._plan_sweep(program, gpu, shape, shapes, views)
+            )
+        if plan is None:
+            return program.in_turn(self.sweep, memory, operands)
 
-    def _run(
-        self,
-        workspace: Workspace,
-        plan: _Plan,
-        values: list[Any],
-        memory: Memory,
-        outputs: list[Native],
-    ) -> list[Native]:
         loaded, grid, described, sizes = plan
-        for shape, storage, size in described:
-            outputs.append(native := self._allocator.array(shape, storage, memory))
+        outputs = []
+        for extent, storage in described:
+            outputs.append(native := self._allocator.array(extent, storage, memory))
             values.append(native.data.ptr)
-            emit("allocation", self.name, size)
-        counters, scratch = workspace.scratch(sizes.scratch) if sizes.scratch else (0, 0)
+        values += workspace.scratch(sizes.scratch) if sizes.scratch else (0, 0)
         for output, offset, size in sizes.cleared:
-            workspace.clear(scratch + offset if output is None else outputs[output].data.ptr, size)
-        emit("launch", self.name, 0, loaded.source.name)
-        workspace.launch(loaded, grid, _BLOCK, (*values, counters, scratch, *sizes.values))
+            start = values[-1] + offset if output is None else outputs[output].data.ptr
+            workspace.clear(start, size)
+        if observers:
+            for native in outputs:
+                emit("allocation", self.name, native.nbytes)
+            emit("launch", self.name, 0, loaded.source.name)
+        values += sizes.values
+        workspace.launch(loaded, grid, _BLOCK, values)
         return outputs
 
-    def _keep(self, program: Sweep | Chain, key: Hashable, plan: _Plan | None) -> Any:
-        plans = self._plans.setdefault(program, {})
-        if len(plans) >= _MOST_PLANS:
-            plans.clear()
-        return plans.setdefault(key, plan)
-
-    def _plan_sweep(self, sweep: Sweep, gpu: int, shape: Shape, surveyed: Sequence[Any]) -> _Plan:
+    def _plan_sweep(
+        self,
+        sweep: Sweep,
+        gpu: int,
+        shape: Shape,
+        shapes: Sequence[Shape] | None,
+        surveyed: Sequence[Any],
+    ) -> _Plan:
         views = [one and View(*one) for one in surveyed]
         out = views.pop() if len(views) > len(sweep.function.params) else None
         layout = arrange(sweep, shape, views, out)
         loaded = self._load(gpu, sweep, layout.form, sweep_source)
         geometry = spread(layout, loaded.resident, bool(sweep.function.accumulators))
-        outputs = () if out else tuple(map(_output, sweep.output_shapes(shape), sweep.dtypes))
-        return _Plan(loaded, (*geometry.grid, 1), outputs, sizes_of(sweep, layout, geometry))
+        storages = map(storage_of, sweep.dtypes)
+        outputs = () if out else zip(shapes or sweep.output_shapes(shape), storages, strict=True)
+        return _Plan(loaded, (*geometry.grid, 1), tuple(outputs), sizes_of(sweep, layout, geometry))
 
     def _plan_chain(self, chain: Chain, gpu: int, surveyed: Sequence[Any]) -> _Plan | None:
         layout = arrange_rows(chain, [one and View(*one) for one in surveyed])
@@ -204,7 +218,7 @@ class CudaDevice(Device):
         loaded = self._load(gpu, chain, layout.form, chain_source)
         blocks, sizes = spread_rows(chain, layout, loaded.resident)
         dtypes = value_dtypes(chain)
-        outputs = tuple(_output(shape, dtypes[i]) for i, shape in chain.outputs.items())
+        outputs = tuple((shape, storage_of(dtypes[i])) for i, shape in chain.outputs.items())
         return _Plan(loaded, (blocks, 1, 1), outputs, sizes)
 
     def _load(
@@ -227,11 +241,7 @@ class CudaDevice(Device):
         function = module.get_function(source.entry)
         each = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, THREADS, 0)
         count = cuda.runtime.deviceGetAttribute(cuda.runtime.cudaDevAttrMultiProcessorCount, gpu)
-        return function, min(max(1, each) * count, MOST_RESIDENT)
-
-
-def _output(shape: Shape, dtype: DType) -> tuple[Shape, DType, int]:
-    return shape, storage_of(dtype), math.prod(shape) * dtype.itemsize
+        return function, max(1, each) * count
 
 
 def _working_cupy() -> Any:

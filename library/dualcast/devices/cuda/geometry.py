@@ -9,6 +9,9 @@ from dualcast.devices.cuda.layout import THREADS, Layout
 
 _WARP = 32
 _MOST_BLOCKS = 2**31 - 1
+MOST_TILES = 1 << 13  # that blocks share, since each needs a counter
+# Blocks that wait for arithmetic end at different times. With several in turn, no place idles long.
+_WAVES = 4
 
 
 class Geometry(NamedTuple):
@@ -27,8 +30,9 @@ class Geometry(NamedTuple):
 def spread(layout: Layout, resident: int, accumulates: bool) -> Geometry:
     """`resident` is how many blocks the GPU runs at once.
 
-    A block that has totals to hand in should do so rarely, so such a grid is no larger than that.
+    A block that has totals to hand in should do so rarely, so such a grid is about that large.
     """
+    resident = min(resident * (_WAVES if layout.is_heavy else 1), MOST_TILES)
     form, packs = layout.form, layout.packs
     kept, walked = math.prod(packs[: form.kept]), math.prod(packs[form.kept :])
     rounds = divide_up(walked, form.unroll)

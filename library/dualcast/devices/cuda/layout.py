@@ -21,6 +21,7 @@ PACK_BYTES = 16
 _BYTES_IN_FLIGHT = 64  # for each thread: what it takes to hide the latency of fast memory
 _UNROLLED_WEIGHT = 800  # beyond it, arithmetic hides that latency, and compiling is slow
 _PACK_WEIGHT = 1200  # beyond it, the loads are too small a share to be worth a wider pack
+_HEAVY_WEIGHT = 30
 _TILE = 32  # elements each way, where operands disagree on which dimension is contiguous
 
 
@@ -55,6 +56,7 @@ class Layout(NamedTuple):
     form: Form
     lengths: Shape  # in elements: the kept dimensions, then the walked
     strides: tuple[Shape, ...]  # in elements, for each pattern
+    is_heavy: bool  # arithmetic takes about as long as memory does, or longer
     crossed: bool  # an operand is contiguous along the side, kept or walked, that the lane is not
 
     @property
@@ -125,7 +127,7 @@ def arrange(sweep: Sweep, shape: Shape, views: Sequence[View | None], out: View 
         patterns=tuple(_pattern(one, lane) for one in distinct),
         arrays=tuple(next(numbers) if array else None for array in described),
     )
-    return Layout(form, lengths, distinct, crossed)
+    return Layout(form, lengths, distinct, heaviness >= _HEAVY_WEIGHT, crossed)
 
 
 def _describe(

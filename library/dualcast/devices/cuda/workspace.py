@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dualcast.devices.base import Shape
+from dualcast.devices.cuda.geometry import MOST_TILES
 from dualcast.devices.cuda.memory import Allocator
 from dualcast.devices.cuda.messages import LOG_BYTES, Log
 from dualcast.devices.cuda.source import PARAMETER_BYTES, Source
 
-MOST_RESIDENT = 1 << 13  # blocks; each tile that blocks share needs a counter
-_COUNTER_BYTES = 4 * (2 + MOST_RESIDENT)
+_COUNTER_BYTES = 4 * (2 + MOST_TILES)
 
 
 class Loaded(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -143,8 +142,8 @@ class Pinv(Primitive):
         xp, (a, share) = device.xp, natives
         u, s, vh = xp.linalg.svd(a, full_matrices=False)
         is_kept = s > s[..., :1] * share[..., None]
-        kept = xp.where(is_kept, s, s.dtype.type(math.inf))[..., None, :]
-        return [xp.conj(u / kept @ vh).swapaxes(-1, -2), u * (s * ~is_kept)[..., None, :] @ vh]
+        inverse = xp.where(is_kept, 1 / s, s.dtype.type(0))[..., None, :]
+        return [xp.conj(u * inverse @ vh).swapaxes(-1, -2), u * (s * ~is_kept)[..., None, :] @ vh]
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         move, a, (p, cut) = tangents[0], inputs[0], outputs

@@ -38,21 +38,25 @@ DC_COMPLEX operator*(Complex<T> a, Complex<T> b) {
   return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
 }
 
-// Smith's method, with selections where it has a branch.
+// Smith's method, with selections where it has a branch. `ratio` is b's small part over its large.
+DC_TEST is_wide(Complex<T> b) { return abs(b.re) >= abs(b.im); }
+DC_COMPLEX by_size(Complex<T> b) { return is_wide(b) ? b : swapped(b); }
+DC_REAL smith_divisor(Complex<T> b, T ratio) { return by_size(b).re + by_size(b).im * ratio; }
+
+DC_COMPLEX smith_product(Complex<T> a, Complex<T> b, T ratio) {
+  const T re = is_wide(b) ? 1 : ratio, im = is_wide(b) ? ratio : 1;
+  return {a.re * re + a.im * im, a.im * re - a.re * im};
+}
+
 DC_COMPLEX operator/(Complex<T> a, Complex<T> b) {
-  const bool wide = abs(b.re) >= abs(b.im);
-  const T large = wide ? b.re : b.im, small = wide ? b.im : b.re;
-  if (wide && large == 0) return scaled(a, infinity<T>());
-  const T ratio = small / large, re = wide ? 1 : ratio, im = wide ? ratio : 1;
-  const Complex<T> product = {a.re * re + a.im * im, a.im * re - a.re * im};
-  return scaled(product, 1 / (large + small * ratio));
+  if (b.re == 0 && b.im == 0) return scaled(a, infinity<T>());
+  const T ratio = by_size(b).im / by_size(b).re;
+  return scaled(smith_product(a, b, ratio), 1 / smith_divisor(b, ratio));
 }
 
 DC_COMPLEX reciprocal(Complex<T> z) {
-  const bool wide = abs(z.re) >= abs(z.im);
-  const T large = wide ? z.re : z.im, small = wide ? z.im : z.re, ratio = small / large;
-  const T size = large + small * ratio;
-  return {(wide ? 1 : ratio) / size, -(wide ? ratio : 1) / size};
+  const T ratio = by_size(z).im / by_size(z).re, size = smith_divisor(z, ratio);
+  return {(is_wide(z) ? 1 : ratio) / size, -(is_wide(z) ? ratio : 1) / size};
 }
 
 DC_COMPLEX sign(Complex<T> z) {
@@ -173,8 +177,9 @@ DC_COMPLEX tanh(Complex<T> z) {
 }
 
 DC_COMPLEX sech(Complex<T> z) {
+  if (abs(z.re) < 20) return reciprocal(cosh(z));
   const Complex<T> decay = exp(z.re < 0 ? z : -z);
-  return (decay + decay) / (Complex<T>{1, 0} + decay * decay);
+  return decay + decay;
 }
 
 DC_COMPLEX sin(Complex<T> z) { return swapped(sinh(swapped(z))); }

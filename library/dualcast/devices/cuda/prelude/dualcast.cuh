@@ -4,5 +4,6 @@
 #include "eltypes.cuh"
 #include "real.cuh"
 #include "complex.cuh"
+#include "complex64.cuh"
 #include "threads.cuh"
 #include "sweep.cuh"

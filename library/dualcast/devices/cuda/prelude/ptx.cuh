@@ -1,5 +1,16 @@
-// All the inline assembly: conversions between floats and the bits of half precision.
+// All the inline assembly: the hardware's estimates, and conversions of half precision.
 namespace dc::ptx {
+
+// Each is within two ulps, for a normal number with a normal result.
+__device__ inline float rough_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float rough_reciprocal_root(float x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 __device__ inline float from_float16(unsigned short bits) {
   float x;

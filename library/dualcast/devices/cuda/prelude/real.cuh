@@ -18,13 +18,26 @@ DC_UNARY(asinh, asinh)   DC_UNARY(acosh, acosh)    DC_UNARY(atanh, atanh)
 DC_UNARY(erf, erf)       DC_UNARY(erfc, erfc)      DC_UNARY(log1p, log1p)
 DC_UNARY(gamma, tgamma)  DC_UNARY(lgamma, lgamma)  DC_UNARY(round, rint)
 DC_UNARY(floor, floor)   DC_UNARY(ceil, ceil)      DC_UNARY(trunc, trunc)
-DC_BINARY(pow, pow)      DC_BINARY(atan2, atan2)   DC_BINARY(hypot, hypot)
+DC_BINARY(pow, pow)      DC_BINARY(atan2, atan2)
 DC_BINARY(fmod, fmod)    DC_BINARY(copysign, copysign)  DC_BINARY(nextafter, nextafter)
+
+DC_INLINE float hypot(float a, float b) { return ::hypotf(a, b); }
+// CUDA's rounds the largest double up to infinity, however small the other side is.
+DC_INLINE double hypot(double a, double b) {
+  const double x = abs(a), y = abs(b);
+  return y < x * 0x1p-27 ? x : x < y * 0x1p-27 ? y : ::hypot(a, b);
+}
 
 DC_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
 DC_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
 DC_INLINE void sincos(float x, float& sine, float& cosine) { ::sincosf(x, &sine, &cosine); }
 DC_INLINE void sincos(double x, double& sine, double& cosine) { ::sincos(x, &sine, &cosine); }
+
+// 1 / x where neither is subnormal, infinite or 0, which spares a division's tests.
+DC_INLINE float normal_reciprocal(float x) {
+  const float rough = ptx::rough_reciprocal(x);
+  return fma(fma(-x, rough, 1.0f), rough, rough);
+}
 
 constexpr double PI = 3.14159265358979323846, LN2 = 0.69314718055994530942;
 
@@ -57,6 +70,10 @@ template <class T> DC_INLINE T maximum(T a, T b) { return a > b || isnan(a) ? a 
 template <class T> DC_INLINE T minimum(T a, T b) { return a < b || isnan(a) ? a : b; }
 template <class T> DC_INLINE T reciprocal(T x) { return 1 / x; }
 template <class T> DC_INLINE T sech(T x) { return 1 / cosh(x); }
+DC_INLINE float sech(float x) {  // in half the instructions, since the divisor is between 1 and 2
+  const float decay = exp(-abs(x));
+  return (decay + decay) * normal_reciprocal(fma(decay, decay, 1.0f));
+}
 template <class T> DC_INLINE T sigmoid(T x) { return 1 / (1 + exp(-x)); }
 
 template <class T> DC_INLINE T logaddexp(T a, T b) {

@@ -1,6 +1,10 @@
 // Stands for the prelude's file of this name, which is inline assembly.
 namespace dc::ptx {
 
+// Off by an ulp, as the hardware's may be.
+inline float rough_reciprocal(float x) { return nextafterf(1 / x, 0); }
+inline float rough_reciprocal_root(float x) { return nextafterf(1 / sqrtf(x), 0); }
+
 inline float from_float16(unsigned short bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
   const float special = fraction ? __builtin_nanf("") : __builtin_inff();

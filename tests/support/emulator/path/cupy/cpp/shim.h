@@ -2,6 +2,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(threads)
 #define __shared__ static  // blocks run one after another
 #define __CUDA_ARCH__ 750
@@ -24,6 +25,7 @@ UNARY(log10) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(aco
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(erf) UNARY(erfc)
 UNARY(tgamma) UNARY(lgamma) UNARY(rint) UNARY(floor) UNARY(ceil) UNARY(trunc)
 BINARY(pow) BINARY(atan2) BINARY(hypot) BINARY(fmod) BINARY(copysign) BINARY(nextafter)
+BINARY(fmax) BINARY(fmin)
 float fmaf(float, float, float);
 double fma(double, double, double);
 void sincosf(float, float*, float*);
