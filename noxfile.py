@@ -72,6 +72,7 @@ def gpu_tests(session: nox.Session) -> None:
     """Run the tests that need a GPU, with this environment's CuPy, PyTorch, Triton and JAX."""
     session.run(
         *(sys.executable, "-m", "pytest", "-m", "gpu", *session.posargs),
+        "--ignore=tests/harness/oracle",  # which has none, and imports HIPS autograd
         env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or JAX would take most of the memory
         external=True,
     )

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,16 +11,20 @@ import pytest
 
 from gradmatrix.worker import driver
 from gradmatrix.worker.watch import Recorder, cupti
+from gradmatrix.worker.watch.tally import Scope, Tally
 
 BASE = 0x7F00_0000_0000
 HEADER = Path("/usr/local/cuda/include/cupti_driver_cbid.h")
 
 
 class Library:
-    """Calls back as CUPTI does: through a C pointer, on entry and on exit, if enabled."""
+    """Calls back as CUPTI does: through a C pointer, on entry and on exit, if enabled.
+
+    A thread whose exit went unreported is never reported again.
+    """
 
     def __init__(self, status=0):
-        self.status, self.enabled = status, set()
+        self.status, self.enabled, self.inside = status, set(), set()
 
     def cuptiSubscribe(self, handle, callback, userdata):
         self.callback = callback
@@ -29,11 +34,15 @@ class Library:
         (self.enabled.add if on else self.enabled.discard)(call)
         return 0
 
-    def call(self, call, address=0, size=0, target=0):
-        copy = ctypes.pointer(cupti.Copy(target, address, size))
-        for site in (0, 1):
+    def call(self, call, address=0, size=0, target=0, meanwhile=lambda: None):
+        copy, thread = ctypes.pointer(cupti.Copy(target, address, size)), threading.get_ident()
+        if call in self.enabled and thread not in self.inside:
+            self.inside.add(thread)
+            self.callback(None, 1, call, ctypes.pointer(cupti.Call(0, b"", copy)))
+            meanwhile()
             if call in self.enabled:
-                self.callback(None, 1, call, ctypes.pointer(cupti.Call(site, b"", copy)))
+                self.inside.remove(thread)
+                self.callback(None, 1, call, ctypes.pointer(cupti.Call(1, b"", copy)))
 
 
 def observe(monkeypatch, *calls, threaded=False):
@@ -44,7 +53,7 @@ def observe(monkeypatch, *calls, threaded=False):
     library.call(279, BASE, 4)  # the harness's own, before and after
     with recorder.switched(True):
         for call in calls:
-            if threaded and call[0] in library.enabled:
+            if threaded:  # with none of this file's frames, as in a library's own thread
                 data = ctypes.pointer(cupti.Call(0, b"", ctypes.pointer(cupti.Copy(0, *call[1:]))))
                 thread = threading.Thread(target=library.callback, args=(None, 1, call[0], data))
                 thread.start(), thread.join()
@@ -98,6 +107,21 @@ def test_a_launch_shows_that_the_gpu_was_used(monkeypatch):
 
     assert (launched.scope.devices, launched.findings()) == ({"cuda"}, [])
     assert observe(monkeypatch).scope.devices == set()
+
+
+def test_reads_are_still_seen_after_a_launch(monkeypatch):
+    (finding,) = observe(monkeypatch, (307,), (279, BASE, 64)).findings()
+
+    assert finding.bytes == 64
+
+
+def test_a_call_that_outlasts_the_watch_is_followed_to_its_end():
+    library = Library()
+    with ExitStack() as watching:
+        watching.enter_context(cupti.Subscriber(library).watch(Tally(Scope())))
+        library.call(279, BASE, 64, meanwhile=watching.close)
+
+    assert (library.inside, library.enabled) == (set(), set())
 
 
 def test_where_cupti_refuses_nothing_is_said_to_have_watched(monkeypatch):

@@ -137,6 +137,9 @@ def test_a_walk_in_compiled_code_is_seen_on_cuda(place, direction):
     runtime, cell = pytest.importorskip("cupy").cuda.runtime, np.zeros(1, np.float32)
 
     def walk(xp, x):
+        if place == "jax-cuda":
+            x.block_until_ready()
+        xp.sum(x)  # a launch must not end the watch
         start = x.__cuda_array_interface__["data"][0]
         for address in range(start, start + 24, 4):
             runtime.memcpy(cell.ctypes.data, address, 4, getattr(runtime, direction))  # here

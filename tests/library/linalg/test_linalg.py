@@ -76,6 +76,20 @@ def test_det_has_every_derivative_at_any_matrix(a, modes):
     assert_close(found * 1e20**order, np.real(exact), 1e-11, 1e-11)
 
 
+@pytest.mark.parametrize(
+    "function", [linalg.det, linalg.svdvals, linalg.pinv, lambda a: linalg.norm(a, "nuc")]
+)
+def test_a_backward_pass_factorises_nothing(monkeypatch, function):
+    """On a GPU that would read from the device."""
+    a = dc.asarray(random((3, 3)))
+    first = dc.grad(lambda a: dc.sum(function(a)))
+    passes = [dc.vjp(one, a) for one in (function, first)]
+    monkeypatch.delattr(np.linalg, "svd")
+
+    for value, pullback in passes:
+        assert np.isfinite(host(pullback(dc.ones_like(value))[0])).all()
+
+
 def test_a_matrix_that_is_not_finite_spoils_only_its_own_determinant(device):
     a = dc.asarray([np.eye(3), np.diag([1, np.nan, 1]), np.diag([1, np.inf, 1])])
 

@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
@@ -71,6 +72,10 @@ class Subscriber:
         self._library = library
         self._handle = c_void_p()
         self._tally: Tally | None = None
+        self._wanted: set[int] = set()
+        self._enabled: set[int] = set()
+        self._under_way: dict[int, int] = {}  # the call that each thread is in
+        self._settling = threading.RLock()
         self._callback = Callback(self._on_call)  # kept, since CUPTI holds only its address
         if library.cuptiSubscribe(byref(self._handle), self._callback, None):
             raise OSError("CUPTI refused a subscriber")
@@ -80,13 +85,24 @@ class Subscriber:
 
     @contextmanager
     def watch(self, tally: Tally) -> Iterator[None]:
-        self._tally = tally
-        self._enable(READS | COPIES | LAUNCHES, True)
+        self._tally, self._wanted = tally, {*READS, *COPIES, *LAUNCHES}
+        self._settle()
         try:
             yield
         finally:
-            self._tally = None
-            self._enable(READS | COPIES | LAUNCHES, False)
+            self._tally, self._wanted = None, set()
+            self._settle()
+
+    def _settle(self) -> None:
+        """A call keeps its callback until it returns.
+
+        If CUPTI misses its end, it takes that thread's later calls for nested ones, and hides them.
+        """
+        with self._settling:
+            needed = self._wanted.union(self._under_way.copy().values())
+            self._enable(needed - self._enabled, True)
+            self._enable(self._enabled - needed, False)
+            self._enabled = needed
 
     def _enable(self, calls: Iterable[int], on: bool) -> bool:
         enable = self._library.cuptiEnableCallback
@@ -94,15 +110,21 @@ class Subscriber:
         return not any(statuses)
 
     def _on_call(self, _: object, domain: int, call: int, data: Any) -> None:
-        tally = self._tally
-        if tally is None or domain != DRIVER_API or data.contents.site != API_ENTER:
-            return
+        if data.contents.site == API_ENTER:
+            self._under_way[threading.get_ident()] = call
+            self._settle()
+            if tally := self._tally:
+                self._count(tally, call, data.contents.copy)
+        else:
+            self._under_way.pop(threading.get_ident(), None)
+            self._settle()
+
+    def _count(self, tally: Tally, call: int, parameters: Any) -> None:
         tally.used("cuda")
-        if call in LAUNCHES:
-            self._enable(LAUNCHES, False)  # one shows that the GPU was used; more only cost time
-            return
-        copy = data.contents.copy.contents
-        if call in READS or copy.is_read():
+        if call in LAUNCHES:  # one shows that the GPU was used; more only cost time
+            self._wanted = self._wanted.difference(LAUNCHES)
+        elif call in READS or parameters.contents.is_read():
+            copy = parameters.contents
             # Fresh scalars, such as logged losses, all lie at the start of an allocation.
             element = Element(copy.size, copy.source % _ALIGNMENT)
             tally.read(copy.size, element if copy.size <= _LARGEST_ELEMENT else None)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dualcast.core.array import Array, Spec
-from dualcast.core.interpreter import bind, bind_all
+from dualcast.core.interpreter import bind, bind_all, constant, is_differentiated
 from dualcast.core.primitive import Arrays, Derivatives, Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops import reductions
 from dualcast.ops.functions import imag, real
 from dualcast.ops.linalg.common import answer, matrices
+from dualcast.ops.linalg.singular import Svd
 from dualcast.ops.linalg.solving import inv
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import matrix_transpose
@@ -30,7 +31,23 @@ def _trace_of_product(a: Array, b: Any) -> Array:
 
 
 @dataclass(frozen=True)
+class Factorise(Primitive):
+    """U, S and Vh, and the determinant of U Vh, which is NaN for a matrix that is not finite."""
+
+    def describe(self, *inputs: Array) -> list[Spec]:
+        return [*Svd().describe(*inputs), Spec((*inputs[0].shape[:-2], 1, 1), inputs[0].dtype)]
+
+    def evaluate(self, device: Device, *natives: Native) -> list[Native]:
+        return _factorise(device.xp, natives[0])
+
+
+_FACTORS = 4
+
+
+@dataclass(frozen=True)
 class Det(Primitive):
+    """Under differentiation, the matrix's factors follow it as constants."""
+
     def describe(self, *inputs: Array) -> Spec:
         return Spec(inputs[0].shape[:-2], inputs[0].dtype)
 
@@ -38,12 +55,12 @@ class Det(Primitive):
         return device.xp.linalg.det(natives[0]).astype(natives[0].dtype, copy=False)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        return [_trace_of_product(bind(Adjugate(), *inputs), tangents[0])]
+        return [_trace_of_product(bind(Adjugate(), *inputs[1:], inputs[0]), tangents[0])]
 
 
 @dataclass(frozen=True)
 class Adjugate(Primitive):
-    """det(a) times the inverse of a, or its derivative along each further input in turn.
+    """Takes a's factors and a. Gives det(a) a⁻¹, or its derivative along each further input.
 
     Its derivatives are thus more of its own kind, and never go through singular vectors, which
     have none at equal singular values.
@@ -52,17 +69,17 @@ class Adjugate(Primitive):
     remembers_outputs = False
 
     def describe(self, *inputs: Array) -> Spec:
-        return inputs[0]._spec
+        return inputs[_FACTORS]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        xp, (a, *moves) = device.xp, natives
+        xp, (a, *moves) = device.xp, natives[_FACTORS:]
         if len(moves) >= a.shape[-1]:  # it is a polynomial of a lower degree
             return xp.zeros(a.shape, a.dtype)
-        return _adjugate(xp, a, moves).astype(a.dtype, copy=False)
+        return _adjugate(xp, a, moves, natives[:_FACTORS]).astype(a.dtype, copy=False)
 
     def _in_turn(self, position: int, move: Array, inputs: Arrays) -> Array:
         """The move in place of the one at a position. A move of the matrix is one more."""
-        kept = [x for i, x in enumerate(inputs) if i != position or i == 0]
+        kept = [x for i, x in enumerate(inputs) if i != position or i == _FACTORS]
         return bind(self, *kept, move)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
@@ -81,15 +98,22 @@ class Adjugate(Primitive):
         ]
 
 
-def _adjugate(xp: Any, a: Native, moves: Sequence[Native]) -> Native:
+def _factorise(xp: Any, a: Native) -> list[Native]:
+    # LAPACK would refuse the whole stack for one such matrix.
+    is_finite = xp.isfinite(a).all((-2, -1), keepdims=True)
+    u, s, vh = xp.linalg.svd(xp.where(is_finite, a, a.dtype.type(0)))
+    unit = xp.asarray(xp.linalg.det(u @ vh)).astype(a.dtype, copy=False)[..., None, None]
+    return [u, s, vh, xp.where(is_finite, unit, a.dtype.type(math.nan))]
+
+
+def _adjugate(
+    xp: Any, a: Native, moves: Sequence[Native], factors: Sequence[Native] = ()
+) -> Native:
     """From singular values, with no division by them."""
     if len(moves) > 1:
         return sum(_through_row(xp, a, moves, row) for row in range(a.shape[-1]))
-    one, zero, nan = map(a.real.dtype.type, (1, 0, math.nan))
-    # LAPACK would refuse the whole stack for one such matrix.
-    is_finite = xp.isfinite(a).all((-2, -1), keepdims=True)
-    u, s, vh = xp.linalg.svd(xp.where(is_finite, a, zero))
-    unit = xp.where(is_finite, xp.asarray(xp.linalg.det(u @ vh))[..., None, None], nan)
+    one, zero = map(a.real.dtype.type, (1, 0))
+    u, s, vh, unit = factors or _factorise(xp, a)
     same, v, uh = xp.eye(a.shape[-1], dtype=bool), *(x.conj().swapaxes(-1, -2) for x in (vh, u))
     others = xp.where(same, one, s[..., None, :])
     if not moves:
@@ -131,7 +155,9 @@ class Slogdet(Primitive):
 def det(x: Any, /) -> Array:
     """The determinant of each matrix."""
     a, dtype = matrices(x, "det", square=True)
-    return answer(bind(Det(), a), dtype)
+    # Now rather than in the backward pass, since cuSOLVER reads from the GPU as it factorises.
+    factors = bind_all(Factorise(), [constant(a)]) if is_differentiated(a) else []
+    return answer(bind(Det(), a, *factors), dtype)
 
 
 def slogdet(x: Any, /) -> SlogdetResult:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dualcast.core.array import Array, Spec
-from dualcast.core.interpreter import bind, bind_all, is_differentiated
+from dualcast.core.interpreter import bind, bind_all, constant, is_differentiated
 from dualcast.core.primitive import Arrays, Derivatives, Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops import reductions
 from dualcast.ops.eltypes import converted, finfo
-from dualcast.ops.functions import conj, real
+from dualcast.ops.functions import conj, real, where
 from dualcast.ops.joining import pad
 from dualcast.ops.linalg.common import (
     answer,
@@ -26,7 +26,7 @@ from dualcast.ops.linalg.common import (
     unwinding_phases,
 )
 from dualcast.ops.operands import operands
-from dualcast.ops.products import adjoint, matmul
+from dualcast.ops.products import adjoint
 from dualcast.ops.views import broadcast_to, matrix_transpose
 from dualcast.scalar import dtypes
 
@@ -85,9 +85,10 @@ class SingularValues(Primitive):
     def evaluate(self, device: Device, *natives: Native) -> Native:
         return device.xp.linalg.svd(natives[0], compute_uv=False)
 
-    def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        u, _, vh = bind_all(Svd(), inputs)
-        return [real(reductions.sum(conj(u) * matmul(tangents[0], adjoint(vh)), -2))]
+
+def _values(a: Array) -> Array:
+    """A derivative needs the vectors. Finding them in the backward pass would read from the GPU."""
+    return bind_all(Svd(), [a])[1] if is_differentiated(a) else bind(SingularValues(), a)
 
 
 def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
@@ -97,7 +98,7 @@ def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     a, dtype = matrices(x, "svd")
     u, s, vh = bind_all(Svd(bool(full_matrices)), [a])
     if full_matrices and is_differentiated(a):
-        s = bind(SingularValues(), a)  # these have a derivative even where the vectors have none
+        s = _values(a)  # these have a derivative even where the vectors have none
     if dtypes.is_complex(dtype) and a.size:
         phases = unwinding_phases(u[..., : s.shape[-1]])
         u = u * _padded(phases, u.shape[-1])
@@ -113,7 +114,7 @@ def _padded(phases: Array, size: int) -> Array:
 def svdvals(x: Any, /) -> Array:
     """The singular values, descending."""
     a, dtype = matrices(x, "svdvals")
-    return answer(bind(SingularValues(), a), dtype)
+    return answer(_values(a), dtype)
 
 
 def _tolerance(a: Array, rtol: Any) -> Array:
@@ -125,33 +126,33 @@ def _tolerance(a: Array, rtol: Any) -> Array:
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Array:
     """How many singular values exceed `rtol` times the largest."""
     a, _ = matrices(x, "matrix_rank")
-    s = bind(SingularValues(), a)
+    s = _values(constant(a))
     return reductions.count_nonzero(s > s[..., :1] * _tolerance(a, rtol)[..., None], -1)
 
 
 @dataclass(frozen=True)
 class Pinv(Primitive):
-    """Takes matrices and their tolerances. Its second output is the part of each that is cut."""
+    """Gives the pseudo-inverse of a matrix, and the part of it that is cut.
+
+    Constants follow the matrix: U and Vh, and the inverted and the cut singular values.
+    """
 
     def describe(self, *inputs: Array) -> list[Spec]:
         (*batch, rows, columns), dtype = inputs[0]._spec
         return [Spec((*batch, columns, rows), dtype), inputs[0]._spec]
 
     def evaluate(self, device: Device, *natives: Native) -> list[Native]:
-        # CuPy's own pinv reads a count back from the device.
-        xp, (a, share) = device.xp, natives
-        u, s, vh = xp.linalg.svd(a, full_matrices=False)
-        is_kept = s > s[..., :1] * share[..., None]
-        inverse = xp.where(is_kept, 1 / s, s.dtype.type(0))[..., None, :]
-        return [xp.conj(u * inverse @ vh).swapaxes(-1, -2), u * (s * ~is_kept)[..., None, :] @ vh]
+        _, u, vh, *values = natives
+        inverse, cut = (u * one[..., None, :] @ vh for one in values)
+        return [device.xp.conj(inverse).swapaxes(-1, -2), cut]
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         move, a, (p, cut) = tangents[0], inputs[0], outputs
-        if move is None:
-            return [None, None]
+        assert move is not None
         pushed, outside = p @ move, move - move @ (p @ a)
         # The projection p @ a moves by this and its adjoint. No product is rows by rows.
-        turn = bind(Stein(), p, adjoint(cut), p @ outside + p @ adjoint(p) @ (adjoint(move) @ cut))
+        pull = p @ outside + p @ adjoint(p) @ (adjoint(move) @ cut)
+        turn = bind(Stein(), p, adjoint(cut), pull, *inputs[2:])
         left = p @ adjoint(p) @ (adjoint(move) - adjoint(move) @ a @ p + turn @ adjoint(cut))
         return [left + (adjoint(turn) - pushed) @ p, outside - a @ _doubled(turn)]
 
@@ -160,6 +161,7 @@ class Pinv(Primitive):
 class Stein(Primitive):
     """Takes p, q and c, and gives the z that is c + p pᴴ z q qᴴ. It needs ‖p‖ ‖q‖ < 1.
 
+    Constants follow: Vh, whose rows both p and q have as left singular vectors, and their values.
     Unlike a formula in singular vectors, it keeps its derivatives where singular values are equal.
     """
 
@@ -167,27 +169,25 @@ class Stein(Primitive):
         return inputs[2]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        *factors, c = natives
-        (u, s, _), (v, t, _) = (device.xp.linalg.svd(x, full_matrices=False) for x in factors)
-        uh, vh = (x.conj().swapaxes(-1, -2) for x in (u, v))
-        ratios = (s[..., None] * t[..., None, :]) ** 2
-        return c + u @ (uh @ c @ v * (ratios / (1 - ratios))) @ vh
+        c, vh, s, t = natives[2:]
+        v, ratios = vh.conj().swapaxes(-1, -2), (s[..., None] * t[..., None, :]) ** 2
+        return c + v @ (vh @ c @ v * (ratios / (1 - ratios))) @ vh
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        (dp, dq, dc), (p, q, _), (z,) = tangents, inputs, outputs
+        (dp, dq, dc, *_), (p, q, _, *factors), (z,) = tangents, inputs, outputs
         terms = [] if dc is None else [dc]
         if dp is not None:
             terms.append(_doubled(dp @ adjoint(p)) @ z @ q @ adjoint(q))
         if dq is not None:
             terms.append(p @ (adjoint(p) @ z) @ _doubled(dq @ adjoint(q)))
-        return [bind(self, p, q, sum(terms[1:], terms[0]))]
+        return [bind(self, p, q, sum(terms[1:], terms[0]), *factors)]
 
     def pullback(
         self, cotangents: Derivatives, inputs: Arrays, outputs: Arrays, wanted: Sequence[bool]
     ) -> Derivatives:
-        (cotangent,), (p, q, _), (z,) = cotangents, inputs, outputs
+        (cotangent,), (p, q, _, *factors), (z,) = cotangents, inputs, outputs
         assert cotangent is not None
-        back = bind(self, p, q, cotangent)
+        back = bind(self, p, q, cotangent, *factors)
         dp = _doubled(back @ q @ adjoint(z @ q)) @ p
         return [dp, _doubled(adjoint(z) @ p @ (adjoint(p) @ back)) @ q, back]
 
@@ -199,5 +199,8 @@ def _doubled(x: Array) -> Array:
 def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Array:
     """The pseudo-inverse. Singular values up to `rtol` (`rcond`) times the largest count as 0."""
     a, dtype = matrices(x, "pinv")
-    tolerance = broadcast_to(_tolerance(a, rcond if rtol is None else rtol), a.shape[:-2])
-    return converted(bind_all(Pinv(), [a, tolerance])[0], dtype)
+    share = broadcast_to(constant(_tolerance(a, rcond if rtol is None else rtol)), a.shape[:-2])
+    u, s, vh = bind_all(Svd(), [constant(a)])
+    is_kept = s > s[..., :1] * share[..., None]
+    values = where(is_kept, 1 / s, 0), where(is_kept, 0, s)
+    return converted(bind_all(Pinv(), [a, u, vh, *values])[0], dtype)
