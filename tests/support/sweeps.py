@@ -1,5 +1,7 @@
 """Builds sweeps from Python functions, and runs them on a device with the strides given."""
 
+from functools import cache
+
 import numpy as np
 
 from dualcast.devices import get_device
@@ -47,3 +49,23 @@ def assert_as_on_cpu(cuda, sweep, shape, operands):
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
         wide = dtypes.widened(found.dtype)
         np.testing.assert_array_equal(found.astype(wide), expected.astype(wide))
+
+
+@cache
+def mixed(axes, types=("float32", "int16")):
+    """Stores one result and folds two."""
+    folds = (None, "add", "maximum") if axes else None
+    return sweep_of(lambda x, y: [x * y + 1, x + y, x - y], types, folds, axes)
+
+
+def random_view(rng, shape, dtype):
+    """Broadcast, transposed, stepped, reversed and offset, each now and then."""
+    own = [1 if rng.random() < 0.2 else n for n in shape][rng.random() < 0.2 :]
+    steps = rng.choice([1, 1, 1, 1, 1, 2, -1], len(own))
+    starts = rng.choice([0, 0, 0, 0, 1, 4], len(own))
+    order = rng.permutation(len(own)) if rng.random() < 0.4 else np.arange(len(own))
+    full = [start + n * abs(step) for n, step, start in zip(own, steps, starts, strict=True)]
+    base = rng.integers(-8, 9, [full[axis] for axis in order]).astype(dtype)
+    view = np.asarray(base).transpose(np.argsort(order))
+    view = view[(*(slice(start, None) for start in starts), ...)]
+    return view[(*(slice(None, None, step) for step in steps), ...)]

@@ -1,7 +1,6 @@
 """Sweeps over any shapes, strides and folds give the CPU device's results, in one launch."""
 
 import math
-from functools import cache
 
 import numpy as np
 import pytest
@@ -11,31 +10,19 @@ from dualcast.devices.cuda import layout
 from dualcast.devices.events import observe
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder
-from support.sweeps import ELTYPES, assert_as_on_cpu, mirrored, on_cuda, sweep_of
-
-
-@cache
-def mixed(axes, types=("float32", "int16")):
-    """Stores one result and folds two."""
-    folds = (None, "add", "maximum") if axes else None
-    return sweep_of(lambda x, y: [x * y + 1, x + y, x - y], types, folds, axes)
+from support.sweeps import (
+    ELTYPES,
+    assert_as_on_cpu,
+    mirrored,
+    mixed,
+    on_cuda,
+    random_view,
+    sweep_of,
+)
 
 
 def whole_numbers(shape, dtype="float32", seed=0):
     return np.random.default_rng(seed).integers(-8, 9, shape).astype(dtype)
-
-
-def random_view(rng, shape, dtype):
-    """Broadcast, transposed, stepped, reversed and offset, each now and then."""
-    own = [1 if rng.random() < 0.2 else n for n in shape][rng.random() < 0.2 :]
-    steps = rng.choice([1, 1, 1, 1, 1, 2, -1], len(own))
-    starts = rng.choice([0, 0, 0, 0, 1, 4], len(own))
-    order = rng.permutation(len(own)) if rng.random() < 0.4 else np.arange(len(own))
-    full = [start + n * abs(step) for n, step, start in zip(own, steps, starts, strict=True)]
-    base = rng.integers(-8, 9, [full[axis] for axis in order]).astype(dtype)
-    view = np.asarray(base).transpose(np.argsort(order))
-    view = view[(*(slice(start, None) for start in starts), ...)]
-    return view[(*(slice(None, None, step) for step in steps), ...)]
 
 
 @pytest.mark.parametrize("seed", range(40))
