@@ -32,6 +32,12 @@ nox.options.error_on_missing_interpreters = True
 add_sessions("matrix.yaml")
 
 
+def require_own_environment(session: nox.Session) -> None:
+    """Where a package of the header above is missing, nox moves to an environment without CuPy."""
+    if Path(sys.prefix).name == "_nox_script_mode":
+        session.error("this needs your own environment: `pip install .`, or `--script-mode none`")
+
+
 def install(session: nox.Session, *groups: str) -> None:
     session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
 
@@ -64,12 +70,14 @@ def lint(session: nox.Session) -> None:
 @nox.session(default=False, venv_backend="none")
 def gpu(session: nox.Session) -> None:
     """Run the cases on the GPU, with this environment's CuPy and with CuPy 13 laid over it."""
+    require_own_environment(session)
     run(session, "run", "--runtime=cupy-here,cupy-13", "--require=cuda,cuda-unified,cuda-host")
 
 
 @nox.session(default=False, venv_backend="none", name="gpu-tests")
 def gpu_tests(session: nox.Session) -> None:
     """Run the tests that need a GPU, with this environment's CuPy, PyTorch, Triton and JAX."""
+    require_own_environment(session)
     session.run(
         *(sys.executable, "-m", "pytest", "-m", "gpu", *session.posargs),
         "--ignore=tests/harness/oracle",  # which has none, and imports HIPS autograd
@@ -129,5 +137,6 @@ def benchmark(session: nox.Session) -> None:
 @nox.session(default=False, venv_backend="none")
 def bench(session: nox.Session) -> None:
     """Time dualcast on the GPU against this environment's CuPy, JAX and PyTorch."""
+    require_own_environment(session)
     session.posargs.insert(0, "gpu_speed")
     benchmark(session)

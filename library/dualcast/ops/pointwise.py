@@ -22,11 +22,7 @@ from dualcast.scalar.operand import NUMBERS, Operand, Signature, apply
 from dualcast.scalar.table import ROWS
 
 _LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
-_SMALL_POWERS: dict[int, Callable[[Any], Any]] = {
-    2: lambda x: x * x,
-    3: lambda x: x * x * x,
-    4: lambda x: (x * x) * (x * x),
-}
+_SMALL_POWERS = {*range(-4, 0), *range(2, 9)}  # as products they stay within about four ulps
 
 
 def elementwise(name: str, *values: Any) -> Any:
@@ -130,7 +126,11 @@ def _function(formula: Callable[..., Any], name: str, *types: Type) -> ir.Functi
 def _small_power(exponent: int, dtype: DType) -> ir.Function:
     builder, result = Builder(), dtypes.promote(dtype, int)
     base = builder.convert(builder.parameter(dtype), dtypes.widened(result))
-    return builder.finish("pow", [builder.convert(_SMALL_POWERS[exponent](base), result)])
+    # The reciprocal comes first, since a positive power could overflow where the result does not.
+    power = base = base if exponent > 0 else apply("reciprocal", base)
+    for bit in f"{abs(exponent):b}"[1:]:
+        power = power * power * base if bit == "1" else power * power
+    return builder.finish("pow", [builder.convert(power, result)])
 
 
 @register("_operate")

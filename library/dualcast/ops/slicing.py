@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from dualcast.core.array import Array, Spec
@@ -60,7 +61,27 @@ class Embed(Linear):
     def describe(self, *inputs: Array) -> Spec:
         return Spec(self.shape, inputs[0].dtype)
 
+    @cached_property
+    def _tiling(self) -> tuple[int, list[tuple[int, Shape]]] | None:
+        """The axis along which the inputs just fill the array, and each in turn with its shape."""
+        boxes = [
+            [range(one, one + 1) if isinstance(one, int) else one for one in key if one is not None]
+            for key in self.keys
+        ]
+        cut = {d for box in boxes for d, n in enumerate(self.shape) if box[d] != range(n)}
+        if len(cut) != 1:
+            return None
+        (axis,), end, order = cut, 0, []
+        for i, box in sorted(enumerate(boxes), key=lambda pair: pair[1][axis].start):
+            if box[axis] != range(end, end := end + len(box[axis])):
+                return None
+            order.append((i, tuple(map(len, box))))
+        return (axis, order) if end == self.shape[axis] else None
+
     def evaluate(self, device: Device, *natives: Native) -> Native:
+        if self._tiling:
+            axis, order = self._tiling
+            return device.xp.concatenate([natives[i].reshape(shape) for i, shape in order], axis)
         result = device.xp.zeros(self.shape, natives[0].dtype)
         result[_native_key(self.keys[0])] = natives[0]
         for key, native in zip(self.keys[1:], natives[1:], strict=True):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import dualcast as dc
 from dualcast.devices import get_device
 from dualcast.devices.cuda import nvrtc
 from dualcast.devices.cuda.kernels import kernel_source
@@ -75,6 +76,16 @@ def test_a_rejection_is_one_line_and_a_file(device, cache):
         get_device(device).compiler.compile(replace(SOURCE, text="nonsense x;"), 90)
     (kept,) = cache.glob("*/*.cu")
     assert str(failure.value).splitlines()[1:] == [f"See {kept}"]
+
+
+@checked
+@pytest.mark.parametrize("length", [48, 200])
+def test_a_loop_of_middling_length_makes_a_small_kernel(device, cache, length):
+    """Left to itself, NVRTC takes a minute to write megabytes."""
+    x, coefficients = dc.ones(4096, dc.float32), dc.ones(length, dc.float32)
+    dc.jit(dc.grad(lambda c, x: dc.sum(dc.broadcast(dc.evalpoly, x, dc.Ref(c)))))(coefficients, x)
+
+    assert 0 < max(path.stat().st_size for path in cache.glob("*/*")) < 150_000
 
 
 def test_no_nvrtc(monkeypatch):

@@ -282,3 +282,41 @@ def test_products_have_their_slopes_where_a_stretch_is_out_of_range(elements, el
         assert_close(np.ravel(dc.jvp(f, (x,), (ones,))[1]), rows.sum(0), 1e-5)
     last = dc.grad(lambda x: dc.sum(dc.real(dc.cumprod(x)[-1:])))(x)
     assert_close(last, slopes[:, -1].conj(), 1e-5)
+
+
+@pytest.mark.parametrize("exponent", range(-5, 10))
+def test_whole_powers_and_their_slopes_hold_wherever_they_are_in_range(exponent):
+    reach = 120 / (abs(exponent) + 1)
+    x = (2 ** np.linspace(-reach, reach, 500) * (-1) ** np.arange(500)).astype(np.float32)
+    value, slope = dc.jvp(lambda x: x**exponent, (x,), (np.ones_like(x),))
+    gradient = dc.grad(lambda x: dc.sum(x**exponent))(x)
+
+    np.testing.assert_allclose(value, x.astype(float) ** exponent, rtol=2.0**-21)
+    for found in (slope, gradient):
+        np.testing.assert_allclose(found, exponent * x.astype(float) ** (exponent - 1), rtol=2**-20)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.s_[2, 0, 3, 1],
+        np.s_[:1, 3:, 1:3],
+        [np.s_[:, 2], np.s_[None, :, :2]],
+        np.s_[:2, 2:2, 2:],
+        np.s_[:2, 3:],  # the rest leave a gap, overlap, step or run backwards
+        np.s_[:3, 2:],
+        np.s_[::2, 1::2],
+        np.s_[1::-1, 2:],
+        [np.s_[:2], np.s_[2:, ::-1]],
+    ],
+)
+def test_the_gradients_of_pieces_are_put_back_in_their_places(device, keys):
+    rng, expected = np.random.default_rng(0), np.zeros((4, 3))
+    weights = [rng.normal(size=expected[key].shape) for key in keys]
+    for key, weight in zip(keys, weights, strict=True):
+        expected[key] += weight
+
+    def loss(x):
+        return sum(dc.sum(x[key] * dc.asarray(w)) for key, w in zip(keys, weights, strict=True))
+
+    np.testing.assert_allclose(dc.to_numpy(dc.grad(loss)(dc.zeros((4, 3)))), expected)

@@ -264,7 +264,7 @@ def outcome(f, *args):
         lambda x, n: n - 1 >= x,
         lambda x, n: x == n,
         lambda x, n: x + n,
-        lambda x, n: x ** (n % 5 - 2),
+        lambda x, n: (x // x * 2) ** (n % 5 - 2),
         lambda x, n: x * 10 ** (n % 5 - 2),
         lambda x, n: dc.clip(x, 0, n),
         lambda x, n: dc.clip(x, n, None),

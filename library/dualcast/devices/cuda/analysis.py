@@ -10,7 +10,7 @@ from typing import Any
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.table import ROWS
 
-UNROLLED_TRIPS = 32  # in all, of a nest of loops
+UNROLLED_TRIPS = 64  # in all, of a nest of loops; half as many unless it is light
 _RING = ("add", "subtract", "multiply")
 _CHEAP = re.compile(
     "abs2?|conj|real|imag|complex|m..imum|floor|ceil|trunc|round|is.*|signbit|bit.*"
@@ -49,7 +49,12 @@ def never_overflowing(body: ir.Block, uses: Counter[Any]) -> set[Any]:
 
 
 def is_unrolled(loop: ir.For) -> bool:
-    return _trips((loop,)) <= UNROLLED_TRIPS
+    return _trips((loop,)) <= UNROLLED_TRIPS // (1 if is_light(loop) else 2)
+
+
+def is_light(loop: ir.For) -> bool:
+    """Whether its body is plain arithmetic, of which copies are quick to compile."""
+    return all(isinstance(one, ir.Step) and one.op not in _LIBRARY_ROWS for one in loop.body)
 
 
 def _trips(block: ir.Block) -> float:

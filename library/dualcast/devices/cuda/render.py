@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from dualcast.devices.cuda.analysis import is_unrolled, never_overflowing, rendered
+from dualcast.devices.cuda.analysis import is_light, is_unrolled, never_overflowing, rendered
 from dualcast.devices.cuda.spelling import Code, bracketed, c_type, converted, identifier, literal
 from dualcast.scalar import ir
 from dualcast.scalar.dtypes import DType
@@ -92,6 +92,8 @@ class Renderer:
             counter, count = self.name(statement.counter), self.value(statement.count)
             if is_unrolled(statement):
                 self.code("#pragma unroll")
+            elif isinstance(statement.count, ir.Const):  # or NVRTC may spend a minute unrolling it
+                self.code(f"#pragma unroll {4 if is_light(statement) else 1}")
             opening = f"for (int64 {counter} = 0; {counter} < {count}; {counter}++)"
         else:
             condition = self.value(statement.condition)

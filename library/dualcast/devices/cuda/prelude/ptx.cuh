@@ -34,9 +34,9 @@ __device__ inline unsigned short to_float16(double x) {
 #if __CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ >= 12
 #define DC_HAS_BFLOAT16
 __device__ inline unsigned short to_bfloat16(float x) {
-  unsigned short bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  return bits;
+  unsigned pair;  // the form for a pair issues several times as fast as that for one
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(x));
+  return pair >> 16;
 }
 #endif
 

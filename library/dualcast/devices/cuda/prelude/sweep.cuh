@@ -208,7 +208,8 @@ template <class T> struct Tally {
   T* sums;
 
   // A warp that agrees on the element sends one sum, rather than 32 updates that would queue.
-  DC_INLINE void take(int64 i, T x) const {
+  // Out of line, since a copy for each round of an unrolled loop takes seconds to compile.
+  __device__ __noinline__ void take(int64 i, T x) const {
     const bool together = __activemask() == WHOLE_WARP;
     if (together && __all_sync(WHOLE_WARP, i == __shfl_sync(WHOLE_WARP, i, 0))) {
 #pragma unroll
