@@ -32,6 +32,10 @@ def install() -> None:
 if __name__ in ("__main__", "__mp_main__"):  # the second is a child of multiprocessing
     install()
 if __name__ == "__main__":
+    if sys.platform == "linux":
+        from gradmatrix.worker.keeper import fork_worker
+
+        fork_worker()
     from gradmatrix.worker.server import main
 
     main(*map(int, sys.argv[1:]))

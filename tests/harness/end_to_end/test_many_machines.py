@@ -41,13 +41,13 @@ def test_merged_shards_are_exactly_one_run(tmp_path):
 
 STALLS_ONCE = """
 import os, pathlib, time
-import pytest, toy
+import psutil, pytest, toy
 
 @pytest.mark.parametrize("number", range(45))
 def test_number(number):
     mark = pathlib.Path(os.environ["SHARED"], "stalled")
     if number == 20 and not mark.exists():
-        mark.with_suffix(".tmp").write_text(str(os.getppid()))
+        mark.with_suffix(".tmp").write_text(str(psutil.Process(os.getppid()).ppid()))
         mark.with_suffix(".tmp").rename(mark)
         time.sleep(600)
     assert toy.__version__ == "1.0"

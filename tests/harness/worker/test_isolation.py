@@ -51,7 +51,10 @@ HANG = """
 
     def test_hang():
         child = subprocess.Popen(["sleep", "600"])
-        pathlib.Path("pids.part").write_text(f"{os.getpid()} {child.pid}")
+        apart = subprocess.Popen(["sleep", "600"], start_new_session=True, env={})
+        daemon = "sleep 600 > /dev/null & echo $!"
+        orphan = subprocess.check_output(daemon, shell=True, start_new_session=True, text=True)
+        pathlib.Path("pids.part").write_text(f"{os.getpid()} {child.pid} {apart.pid} {orphan}")
         os.rename("pids.part", "pids")
         time.sleep(600)
 
@@ -106,6 +109,16 @@ def test_a_hang_is_a_timeout_at_its_line_and_leaves_no_process(tmp_path):
     assert hang.findings[0].source == "time.sleep(600)"
     assert after.status == "pass"
     assert all_gone(tmp_path)
+
+
+@pytest.mark.parametrize("end", ["pass", "os.abort()"])
+def test_a_worker_takes_its_descendants_with_it_and_no_other_process(tmp_path, end):
+    with subprocess.Popen(["sleep", "600"], start_new_session=True) as bystander:
+        run(tmp_path, {"cases/test_hang.py": HANG.replace("time.sleep(600)", end)})
+        survived = bystander.poll() is None
+        bystander.kill()
+
+    assert survived and all_gone(tmp_path)
 
 
 def test_closing_from_another_thread_ends_the_stream_and_the_processes(tmp_path):

@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -57,7 +58,7 @@ class Process:
                 start_new_session=True,
             )
             # However the runner ends, its end of this pipe closes, and the kernel then sends the
-            # worker's group a SIGIO, which is fatal even to one that hangs in compiled code.
+            # group a SIGIO, on which the worker's keeper kills it and all that it started.
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self._child.pid)
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
             self._resources = ours.pop_all()
@@ -96,8 +97,12 @@ class Process:
         return protocol.tail(self._log, limit)
 
     def kill(self) -> None:
-        """End the whole group. Any thread may call this."""
+        """End it and all that it started. Any thread may call this."""
         with self._lock:
+            if sys.platform == "linux" and not self._has_ended():
+                self._signal(signal.SIGIO, os.kill)  # the keeper reaches those that left the group
+                with suppress(subprocess.TimeoutExpired):
+                    self._child.wait(_GRACE_SECONDS)
             self._signal(signal.SIGKILL, os.killpg)
             self._killed = True
             self._child.wait()
