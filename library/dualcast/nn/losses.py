@@ -9,7 +9,7 @@ from dualcast.core.array import Array
 from dualcast.nn.activations import log_softmax, wide
 from dualcast.ops import reductions
 from dualcast.ops.creation import positions
-from dualcast.ops.eltypes import converted, floating, result_type, widened
+from dualcast.ops.eltypes import converted, floating, placed, result_type, widened
 from dualcast.ops.functions import where
 from dualcast.ops.operands import operands
 from dualcast.ops.pointwise import fused
@@ -73,7 +73,7 @@ def cross_entropy(logits: Any, targets: Any, *, reduction: str = "mean") -> Arra
 
     A label that is out of range gives NaN: raising would mean waiting for the device.
     """
-    x, y = operands(logits, targets)
+    x, y = placed(logits, targets)
     is_labels = y.dtype.kind in "iu"
     if y.shape != (x.shape[:-1] if is_labels else x.shape):
         raise ValueError(

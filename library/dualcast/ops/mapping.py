@@ -127,6 +127,11 @@ class MapAdjoint(Fusible):
             outputs.append(Output(shape, dtypes.bool_ if is_mask else dtype, fold, axes))
         return Loop(_adjoint(self.function, self.wanted, self.seeds).function, full, tuple(outputs))
 
+    def remembers(self, inputs: Arrays, wanted: Sequence[bool]) -> Sequence[bool]:
+        count = len(self.function.params)
+        reads_seeds = any(wanted[:count])
+        return [reads_seeds or i < count or x.dtype.kind == "b" for i, x in enumerate(inputs)]
+
     def _split(self, inputs: Arrays) -> tuple[Arrays, dict[int, tuple[int, Cotangent]]]:
         """The operands, and for each seeded result the seed's position and the seed."""
         count = position = len(self.function.params)

@@ -15,7 +15,7 @@ from dualcast.core.primitive import Arrays, Derivatives, Primitive
 from dualcast.devices.base import Device, Native, Shape
 from dualcast.ops.axes import broadcast_shapes, folded_shape, one_axis, some_axes
 from dualcast.ops.creation import eye
-from dualcast.ops.eltypes import astype, converted, result_type
+from dualcast.ops.eltypes import astype, converted, placed, result_type
 from dualcast.ops.functions import add, conj, multiply, subtract, where
 from dualcast.ops.operands import Structured, operand, operands
 from dualcast.ops.pointwise import fused
@@ -143,7 +143,7 @@ def vdot(a: Any, b: Any, /) -> Array:
     if a.shape != b.shape:
         if a.size != b.size:
             raise ValueError(f"vdot: shapes {a.shape} and {b.shape} differ in size")
-        a, b = ravel(a), ravel(b)
+        a, b = map(ravel, placed(a, b))
     return fused(_vdot, a, b, axes=tuple(range(a.ndim)), dtype=dtypes.promote(a._type, b._type))
 
 
@@ -162,13 +162,13 @@ def inner(a: Any, b: Any, /) -> Array:
 
 def outer(x1: Any, x2: Any, /) -> Array:
     """The matrix of each element of one array times each of the other."""
-    a, b = operands(x1, x2)
+    a, b = placed(x1, x2)
     return multiply(reshape(a, (a.size, 1)), ravel(b))
 
 
 def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     """Contracts the last `axes` axes of `x1` with the first of `x2`, or two lists of axes."""
-    a, b = operands(x1, x2)
+    a, b = placed(x1, x2)
     if not isinstance(axes, (tuple, list)):
         if axes < 0:
             raise ValueError(f"tensordot cannot contract {axes} axes")

@@ -19,6 +19,8 @@ from dualcast.ops.slicing import Slice
 from dualcast.transforms.differentiator import Custom, Differentiator, Pullback, moving_outputs
 from dualcast.transforms.flows import Flows, Node
 
+_STEPPED = ("sign", "angle")  # of a real number, though that of a complex one has a slope
+
 
 class Entry(NamedTuple):
     primitive: Primitive
@@ -42,6 +44,7 @@ class Reverse(Differentiator):
         self.tape: list[Entry] = []
         self.takes_mask: set[Node | None] = set()  # the nodes whose makers pass a mask on
         self._nodes = itertools.count()
+        self._has_steps = False  # a traced value was compared or rounded, which leaves no entry
         self._forgotten: set[Node] | None = None  # inside a checkpoint: the nodes made there
 
     def source(self, x: Array) -> Array:
@@ -57,6 +60,7 @@ class Reverse(Differentiator):
         else:
             outputs = bind_all(primitive, primals)
         moving = moving_outputs(primitive, wanted, outputs)
+        self._has_steps |= primitive.name in _STEPPED if any(moving) else primitive.name != "imag"
         if not any(moving):
             return list(outputs)
         targets = [next(self._nodes) if moves else None for moves in moving]
@@ -125,7 +129,7 @@ class Reverse(Differentiator):
 
     def is_linear(self) -> bool:
         """Whether what is on the tape is linear: no derivative then needs a traced value."""
-        return not any(
+        return not self._has_steps and not any(
             node is not None and x._data is not None
             for entry in self.tape
             for node, x in zip(entry.sources, entry.inputs, strict=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -259,3 +260,54 @@ def test_einsum_is_numpys(subscripts, shapes):
 def test_bad_shapes_are_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call(dc.ones((2, 3)))
+
+
+def test_det_has_its_derivatives_at_badly_scaled_matrices(device):
+    x = dc.asarray([1990.0, 2000, 2010, 2020, 2030])
+    vandermonde = dc.grad(lambda x: linalg.det(x[:, None] ** dc.arange(5)))(x)
+    np.testing.assert_allclose(host(vandermonde) / 1e11, [-6, -2.4, 0, 2.4, 6], atol=1e-4)
+
+    scales, core = np.array([1e-9, 1, 1e9]), dc.asarray(np.eye(3) + 1)
+    slope = dc.grad(lambda d: linalg.det(core * d * d[:, None]))
+    assert_close(host(slope(dc.asarray(scales))) * scales, [8, 8, 8])
+    curvature = host(dc.jacobian(slope)(dc.asarray(scales))) * scales * scales[:, None]
+    assert_close(curvature, 16 - 8 * np.eye(3))
+
+
+def test_the_gradient_of_det_keeps_the_zeros_of_a_badly_scaled_triangle(device):
+    scales = 10.0 ** np.array([[-9, 12, 0, 5], [3, -14, 8, 0]])
+    a = np.triu(random((4, 4))) * scales[0] * scales[1][:, None]
+    relative = host(dc.grad(linalg.det)(dc.asarray(a))) * a / np.prod(np.diag(a))
+
+    assert_close(relative, np.eye(4))
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_a_row_or_column_of_almost_nothing_leaves_the_curvature_of_det_exact(turn):
+    a, move = random((3, 3)), random((3, 3), seed=1)
+    tiny, zero = (turn(a * np.array([[1], [size], [1]])) for size in (1e-20, 0))
+    slope = dc.grad(linalg.det)
+
+    assert_close(dc.jvp(slope, (tiny,), (move,))[1], (slope(zero + move) - slope(zero - move)) / 2)
+
+
+def test_the_gradient_of_det_overflows_only_if_it_must():
+    turn = np.linalg.qr(random((300, 300)))[0]
+    a = turn * np.geomspace(1e6, 1e-6, 300) @ turn.T
+    expected = np.linalg.det(a) * np.linalg.inv(a).T
+
+    assert abs(dc.grad(linalg.det)(a) - expected).max() < 1e-3 * abs(expected).max()
+
+
+@pytest.mark.parametrize("function", [linalg.det, linalg.pinv])
+def test_a_checkpoint_frees_the_factors(function):
+    a = dc.asarray(random((100, 12, 12)))
+    total = dc.checkpoint(lambda a: sum(dc.sum(function(a * k)) for k in range(1, 6)))
+    dc.vjp(total, a)
+    tracemalloc.start()
+    _, pullback = dc.vjp(total, a)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+
+    assert held < a.nbytes
+    assert np.isfinite(host(pullback(dc.asarray(1.0))[0])).all()

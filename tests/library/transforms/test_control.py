@@ -37,6 +37,25 @@ def test_a_rule_that_is_not_linear_has_no_forward_mode():
         dc.jvp(lambda x: clipped(2.0, x), (1.0,), (1.0,))
 
 
+@pytest.mark.parametrize("rule", [dc.sign, dc.round, lambda back: dc.where(back > 0, back, 0)])
+def test_a_rule_with_steps_in_the_cotangent_has_no_forward_mode(rule):
+    guided = dc.custom_vjp(lambda x: x)
+    guided.defvjp(lambda x: (x, None), lambda _, back: (rule(back),))
+    with pytest.raises(NotImplementedError, match="not linear"):
+        dc.jvp(guided, (2.0,), (1.0,))
+
+
+@pytest.mark.parametrize(
+    "inner", [dc.sin, dc.linalg.det, dc.linalg.pinv, dc.linalg.svdvals, lambda a: a * 0.2]
+)
+def test_a_rule_that_calls_vjp_has_a_forward_mode(inner):
+    wrapped = dc.custom_vjp(lambda a: inner(a))
+    wrapped.defvjp(lambda a: (inner(a), a), lambda a, back: dc.vjp(inner, a)[1](back))
+    a, move = np.random.default_rng(0).normal(size=(2, 3, 3))
+
+    np.testing.assert_allclose(dc.jvp(wrapped, (a,), (move,))[1], dc.jvp(inner, (a,), (move,))[1])
+
+
 def test_a_rule_may_leave_dualcast():
     outside = dc.custom_vjp(lambda x: np.sin(np.asarray(x)))
     outside.defvjp(

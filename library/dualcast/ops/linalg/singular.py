@@ -77,6 +77,13 @@ class Svd(Primitive):
         return [du, real(diagonal_of(inner)), adjoint(dv)]
 
 
+class HeldSvd(Svd):
+    """For a rule that has the whole derivative itself. Unlike constants, `checkpoint` frees it."""
+
+    def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
+        return [None] * 3
+
+
 @dataclass(frozen=True)
 class SingularValues(Primitive):
     def describe(self, *inputs: Array) -> Spec:
@@ -117,17 +124,18 @@ def svdvals(x: Any, /) -> Array:
     return answer(_values(a), dtype)
 
 
-def _tolerance(a: Array, rtol: Any) -> Array:
-    """For each matrix, the share of its largest singular value that counts as 0."""
+def _counts(a: Array, s: Array, rtol: Any) -> Array:
+    """Which singular values exceed the share of their matrix's largest that counts as 0."""
     _, share = operands(a, max(a.shape[-2:]) * finfo(a).eps if rtol is None else rtol)
-    return converted(share, dtypes.real_of(a.dtype))
+    share = broadcast_to(share, a.shape[:-2])[..., None] if share.ndim else share
+    return s > s[..., :1] * converted(share, s.dtype)
 
 
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Array:
     """How many singular values exceed `rtol` times the largest."""
     a, _ = matrices(x, "matrix_rank")
     s = _values(constant(a))
-    return reductions.count_nonzero(s > s[..., :1] * _tolerance(a, rtol)[..., None], -1)
+    return reductions.count_nonzero(_counts(a, s, rtol), -1)
 
 
 @dataclass(frozen=True)
@@ -191,6 +199,9 @@ class Stein(Primitive):
         dp = _doubled(back @ q @ adjoint(z @ q)) @ p
         return [dp, _doubled(adjoint(z) @ p @ (adjoint(p) @ back)) @ q, back]
 
+    def remembers(self, inputs: Arrays, wanted: Sequence[bool]) -> Sequence[bool]:
+        return [position != 2 for position in range(len(inputs))]
+
 
 def _doubled(x: Array) -> Array:
     return x + adjoint(x)
@@ -199,8 +210,7 @@ def _doubled(x: Array) -> Array:
 def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Array:
     """The pseudo-inverse. Singular values up to `rtol` (`rcond`) times the largest count as 0."""
     a, dtype = matrices(x, "pinv")
-    share = broadcast_to(constant(_tolerance(a, rcond if rtol is None else rtol)), a.shape[:-2])
-    u, s, vh = bind_all(Svd(), [constant(a)])
-    is_kept = s > s[..., :1] * share[..., None]
+    u, s, vh = bind_all(HeldSvd(), [a])
+    is_kept = _counts(a, s, rcond if rtol is None else rtol)
     values = where(is_kept, 1 / s, 0), where(is_kept, 0, s)
     return converted(bind_all(Pinv(), [a, u, vh, *values])[0], dtype)

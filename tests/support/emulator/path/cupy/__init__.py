@@ -17,11 +17,11 @@ __version__ = "0+emulated"
 
 _ROUTINES = """
     abs absolute add all allclose any arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh
-    argmax argmin argsort argwhere array_equal ascontiguousarray asfortranarray bincount
+    argmax argmin argwhere array_equal ascontiguousarray asfortranarray bincount
     bitwise_and bitwise_or bitwise_xor broadcast_arrays broadcast_to ceil clip concatenate conj
     conjugate copy copyto cos cosh count_nonzero cumprod cumsum diag diagonal diff divide dot einsum
     empty empty_like equal exp expand_dims eye flatnonzero flip floor full full_like greater
-    greater_equal imag isfinite isin isinf isnan kron less less_equal lexsort linspace log
+    greater_equal imag isfinite isin isinf isnan kron less less_equal lexsort linspace log log2
     logical_and logical_not logical_or matmul max maximum may_share_memory mean min minimum moveaxis
     multiply negative nonzero not_equal ones ones_like outer power prod ravel real repeat reshape
     roll searchsorted shares_memory sign sin sinh sort sqrt squeeze stack subtract sum swapaxes take
@@ -39,6 +39,7 @@ def _routines(module, names):
 
 
 globals().update(_routines(_np, _ROUTINES), **{name: getattr(_np, name) for name in _TYPES.split()})
+argsort = _Routine(lambda *given, **options: _np.argsort(*given, **{**options, "kind": "stable"}))
 linalg = SimpleNamespace(**_routines(_np.linalg, _LINALG), LinAlgError=_np.linalg.LinAlgError)
 fft = SimpleNamespace(**_routines(_np.fft, _FFT))
 lib = SimpleNamespace(
