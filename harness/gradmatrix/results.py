@@ -31,6 +31,7 @@ Kind = Literal[
 NOTED_KINDS = frozenset({"kink", "host-transfer", "drift"})
 ASSERTIONS = ("AssertionError", "Failed")
 ANYWHERE = "any"  # the position of a mismatch that stands for all that its check did not tell apart
+TEARDOWN = "::(teardown)"  # ends the name of a result that stands for a teardown that tests share
 
 
 class Cell(NamedTuple):
@@ -163,6 +164,7 @@ class Run:
     problems: tuple[str, ...] = ()  # each is a cause of exit status 3
     required: tuple[str, ...] = ()  # devices that some result must really have used
     known: Mapping[str, bool] = field(default_factory=dict)  # an entry that applied: did it fail?
+    unmatched_known: tuple[str, ...] = ()  # entries that name no case of a whole run
 
     @property
     def stale_known(self) -> tuple[str, ...]:

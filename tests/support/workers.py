@@ -22,7 +22,7 @@ def job(root, files, **options):
 
 def run(root, files, **options):
     with Worker(job(root, files, **options)) as worker:
-        return list(worker.execute(worker.collect()))
+        return [*worker.execute(worker.collect()), *worker.finish()]
 
 
 def by_name(results):

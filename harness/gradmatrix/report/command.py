@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gradmatrix.results import Cell, Finding
+from gradmatrix.results import TEARDOWN, Cell, Finding
 
 
 def reproduce(cell: Cell, matrix: str, findings: Iterable[Finding] = ()) -> str:
@@ -15,7 +15,7 @@ def reproduce(cell: Cell, matrix: str, findings: Iterable[Finding] = ()) -> str:
     runtimes = dict.fromkeys([cell.runtime, *(finding.runtime for finding in findings)])
     options = [
         ("-m", None if matrix == "matrix.yaml" else matrix),
-        ("--case", cell.case),
+        ("--case", None if cell.case.endswith(TEARDOWN) else cell.case),
         *(("--runtime", runtime) for runtime in runtimes),
         ("--stack", cell.stack),
         ("--device", cell.device),

@@ -21,7 +21,7 @@ from gradmatrix.runner.gpus import needs_gpu
 from gradmatrix.runner.ledger import Ledger
 from gradmatrix.runner.plan import Plan
 from gradmatrix.runner.runtimes import BuildError
-from gradmatrix.runner.runtimes.recipe import project_files
+from gradmatrix.runner.runtimes.tree import project_files
 
 CELLS_PER_TASK = 40
 MAX_SHIPPED_BYTES = 200 * 2**20
@@ -65,6 +65,9 @@ class _ClusterRun:
                 self._take_results(future, name, cells)
             else:
                 self._take_plan(future.result())
+        for results in self._client.run(remote.finish, self._id).values():
+            for result in results:
+                self._ledger.add(result)
 
     def end(self) -> None:
         self._client.cancel(list(self._tasks))
@@ -131,7 +134,7 @@ def _connect(address: str) -> Any:
 
 def _pack(root: Path) -> bytes:
     """The matrix's folder. The same files give the same bytes, so hosts reuse their runtimes."""
-    paths = sorted(path for path in project_files(root) if path.is_file())
+    paths = sorted(path for path in project_files(root, follow_links=True) if path.is_file())
     if (size := sum(path.stat().st_size for path in paths)) > MAX_SHIPPED_BYTES:
         limit = f"{size >> 20} MiB, over the limit of {MAX_SHIPPED_BYTES >> 20} MiB"
         raise UsageError(f"--scheduler ships {root}, which holds {limit}; move large files out")
@@ -139,5 +142,6 @@ def _pack(root: Path) -> bytes:
     with zipfile.ZipFile(content, "w") as archive:
         for path in paths:
             entry = zipfile.ZipInfo(os.path.relpath(path, root))
+            entry.external_attr = (0o755 if os.access(path, os.X_OK) else 0o644) << 16
             archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
     return content.getvalue()

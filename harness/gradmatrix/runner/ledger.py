@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Protocol
 
 from gradmatrix.config import UsageError
-from gradmatrix.results import Cell, Result, Run
+from gradmatrix.results import TEARDOWN, Cell, Result, Run
 from gradmatrix.runner.commands import run_command
 from gradmatrix.runner.credentials import redact_names, redact_result
 from gradmatrix.runner.excuses import excuse, known_in_use
 from gradmatrix.runner.plan import Plan
 from gradmatrix.runner.problems import find_problems
 from gradmatrix.runner.request import Request, is_whole_file
+from gradmatrix.runner.teardowns import join_teardowns
 
 
 class Progress(Protocol):
@@ -64,9 +65,12 @@ class Ledger:
     def add(self, result: Result) -> None:
         record = self.plans[result.cell.runtime].record
         result = excuse(self.request.matrix, redact_result(result), record)
+        is_teardown = result.cell.case.endswith(TEARDOWN)
         with self._lock:
+            if is_teardown:
+                result = join_teardowns(result, self._results.get(result.cell, result))
             self._results[result.cell] = result
-        if self._progress:
+        if self._progress and not is_teardown:  # which no plan counts
             self._progress.advance(result)
 
     def close(self, complete: bool, required: Sequence[str]) -> Run:

@@ -161,6 +161,8 @@ class Pool:
                 for result in worker.execute(batch):
                     if not self._stopped:
                         self._ledger.add(result)
+            for result in worker.finish():
+                self._ledger.add(result)
         except WorkerError as error:
             lane.batches.clear()
             if not self._stopped:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import io
 import os
@@ -57,6 +58,13 @@ def execute(shipment: Shipment, record: RuntimeRecord, cells: list[Cell]) -> lis
         raise BuildError(redact(str(error))) from None
 
 
+async def finish(run: str) -> list[Result]:
+    """The failed teardowns of this host's workers, awaited so that Dask's heartbeat goes on."""
+    workers = _visits[run].workers if run in _visits else []
+    failed = await asyncio.gather(*(asyncio.to_thread(worker.finish) for worker in workers))
+    return [redact_result(result) for results in failed for result in results]
+
+
 def end(run: str) -> None:
     if visit := _visits.pop(run, None):
         for worker in visit.workers:
@@ -107,7 +115,9 @@ def _unpack(files: bytes) -> Path:
     with FileLock(home / ".lock"):
         if not folder.exists():
             draft = folder.with_suffix(".tmp")
-            zipfile.ZipFile(io.BytesIO(files)).extractall(draft)
+            archive = zipfile.ZipFile(io.BytesIO(files))
+            for entry in archive.infolist():  # `extractall` would leave scripts unable to run
+                os.chmod(archive.extract(entry, draft), entry.external_attr >> 16 & 0o755)
             draft.rename(folder)
         os.utime(folder)
         for other in home.glob("project-*"):

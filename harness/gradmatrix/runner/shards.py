@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradmatrix.config import UsageError
-from gradmatrix.results import Cell, Result, Run, RuntimeRecord, Selection
+from gradmatrix.results import TEARDOWN, Cell, Result, Run, RuntimeRecord, Selection
 from gradmatrix.runner.files import read_run
 from gradmatrix.runner.problems import find_problems
+from gradmatrix.runner.teardowns import join_teardowns
 
 
 def in_shard(case: str, shard: tuple[int, int] | None) -> bool:
@@ -83,6 +84,8 @@ def _join_results(parts: Sequence[tuple[Path, Run]]) -> tuple[Result, ...]:
             earlier = found.get(result.cell)
             if earlier is None or earlier[1].status == "unavailable":
                 found[result.cell] = path, result
+            elif result.cell.case.endswith(TEARDOWN):
+                found[result.cell] = path, join_teardowns(earlier[1], result)
             elif result.status != "unavailable":
                 cell = " ".join(filter(None, result.cell))
                 raise UsageError(f"{path}: the result of {cell} is repeated, after {earlier[0]}")

@@ -5,7 +5,10 @@
     probe                   probed RUNTIME
     collect                 collected CELLS
     execute CELLS           for each cell: started, then result, or spent if it is the last
+    finish                  finished, once all is torn down
 
+Between cells, each teardown of what they share is announced: leaving NAME, then left. At any time,
+teardown RESULT says that one has failed.
 A worker leaves when its supervisor closes the pipe.
 """
 

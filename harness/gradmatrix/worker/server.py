@@ -27,6 +27,7 @@ from gradmatrix.worker.outcome import Outcome
 from gradmatrix.worker.probe import probe
 from gradmatrix.worker.protocol import Job, encode, tail
 from gradmatrix.worker.sites import portable_path
+from gradmatrix.worker.teardown import Teardowns
 from gradmatrix.worker.watch import Recorder
 
 _KEEPS_OUTPUT: tuple[Status, ...] = ("fail", "known", "inconclusive")
@@ -34,6 +35,12 @@ _GROWTH_BYTES = 2**30
 _FEWEST_CELLS = 100  # or large cases would each pay for a start
 _YOUNG_COLLECTIONS = 200  # for each full one
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+# A project's -x and -n are for its own runs, as are the files that every worker would overwrite.
+_OVERRIDES = {
+    **{"maxfail": 0, "numprocesses": 0, "dist": "no", "tx": [], "looponfail": False},
+    **dict.fromkeys(["xmlpath", "htmlpath", "json_report", "report_log", "allure_report_dir"]),
+    **{"cov_source": [], "basetemp": None, "log_file": os.devnull},
+}
 
 
 class Channel:
@@ -64,17 +71,23 @@ class Server:
         self.judged = self.first_peak = 0
         self.imported: list[str] = []
         self.test_files: frozenset[str] = frozenset()
+        self.teardowns: Teardowns | None = None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
-        # A project's -x and -n are for its own runs.
-        vars(config.option).update(maxfail=0, numprocesses=0, dist="no", tx=[], looponfail=False)
+        vars(config.option).update(_OVERRIDES)
         config.stash[plugin.HOST] = self.inventory
         yield
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Iterator[None]:
+        early_config.known_args_namespace.cov_source = []  # pytest-cov starts this early
+        yield
+
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self) -> bool:
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if not self.inventory.cut_short:
+            self.teardowns = Teardowns(session, self.job, self.channel.send)
             self.serve()
         return True
 
@@ -118,13 +131,17 @@ class Server:
                 self.channel.send("probed", to_json(probe(self.axes)))
             elif word == "collect":
                 self.channel.send("collected", list(self.inventory.cells()))
+            elif word == "finish":
+                self.make_way(None)
+                self.channel.send("finished")
             else:
                 self.execute([Cell(*cell) for cell in data])
         gc.freeze()  # or pytest, as it ends, would spend seconds looking through the same caches
 
     def execute(self, cells: list[Cell]) -> None:
-        items = [self.inventory.items.get(cell.case) for cell in cells]
-        for position, (cell, item) in enumerate(zip(cells, items, strict=True)):
+        for cell in cells:
+            if item := self.inventory.items.get(cell.case):
+                self.make_way(item)
             self.prepare(cell, item)
             os.ftruncate(self.log, 0)
             self.channel.send("started", item and self.place(item))
@@ -134,9 +151,7 @@ class Server:
                 file, line = self.place(item)
                 result = Result(cell, obstacle.status, reason=obstacle.reason, file=file, line=line)
             else:
-                later = zip(cells[position + 1 :], items[position + 1 :], strict=True)
-                runnable = (one for next_, one in later if one and not self.axes.obstacle(next_))
-                result = self.run(cell, item, next(runnable, None))
+                result = self.run(cell, item)
             if fault := driver.fault():
                 crash = Finding("crash", f"the GPU faulted: {fault}", result.file, result.line)
                 output = result.output or tail(self.log) or None
@@ -145,8 +160,12 @@ class Server:
                 os._exit(1)
             if item and case_of_item(item) and self.is_bloated():
                 self.channel.send("spent", to_json(result))
-                pytest.exit("making way for a fresh worker")
+                return
             self.channel.send("result", to_json(result))
+
+    def make_way(self, item: pytest.Item | None) -> None:
+        if self.teardowns:
+            self.teardowns.make_way(item)
 
     def is_bloated(self) -> bool:
         """JAX keeps all that it compiles, some 8 MB a cell. A fresh worker gives that back."""
@@ -173,12 +192,11 @@ class Server:
         line = item.location[1]
         return portable_path(str(item.path), self.job.root), None if line is None else line + 1
 
-    def run(self, cell: Cell, item: pytest.Item, following: pytest.Item | None) -> Result:
+    def run(self, cell: Cell, item: pytest.Item) -> Result:
         outcome = item.stash[plugin.OUTCOME] = Outcome(cell, self.job.root)
-        # pytest keeps the fixtures that the next item shares. No two cells share a function's.
-        keep = item.parent if following is item else following or item.session
         start = time.perf_counter()
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=keep)
+        # pytest keeps what the next item shares, so this tears down the test's own fixtures alone.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         seconds = round(time.perf_counter() - start, 4)
         del item.stash[plugin.OUTCOME]
         item._report_sections.clear()

@@ -27,6 +27,11 @@ def test_an_ordinary_test_names_no_other_axis():
     ]
 
 
+def test_a_teardown_needs_the_tests_that_lead_to_it():
+    cell = Cell("t.py::(teardown)", "new")
+    assert reproduce(cell, "matrix.yaml") == "gradmatrix run --runtime new"
+
+
 def test_drift_runs_the_other_runtime_too():
     drift = Finding("drift", "differs", runtime="old")
     assert reproduce(Cell("a", "new"), "matrix.yaml", [drift]).endswith("new --runtime old")

@@ -195,6 +195,59 @@ def test_a_session_fixture_lasts_across_batches_and_is_torn_down(suite):
     assert (suite[0] / "log").read_text().split() == ["up", "down"]
 
 
+SHARED = """
+    import os, time, warnings
+    import pytest
+
+    @pytest.fixture(scope="{scope}", params=[1, 2])
+    def shared(request):
+        yield
+        if request.param == {last}:
+            {fault}
+
+    class TestGroup:
+        def test_user(self, shared): pass
+
+    def test_other(): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("scope", "last", "fault", "name", "kind"),
+    [
+        ("session", 2, "raise OSError", "session", "error"),
+        ("session", 1, "pytest.fail('leak')", "session", "error"),
+        ("module", 2, "warnings.warn('leak')", "cases/test_a.py", "error"),
+        ("class", 2, "raise SystemExit", "cases/test_a.py::TestGroup", "error"),
+        ("module", 2, "os.abort()", "cases/test_a.py", "crash"),
+        ("session", 2, "time.sleep(600)", "session", "timeout"),
+    ],
+)
+def test_a_shared_teardown_fails_under_its_own_name(tmp_path, scope, last, fault, name, kind):
+    files = {
+        "cases/test_a.py": SHARED.format(scope=scope, last=last, fault=fault),
+        "cases/test_b.py": "def test_later(): pass",
+    }
+    results = run(tmp_path, files, pytest_args=("-Werror::UserWarning",), timeout=3)
+    (failed,) = [result for result in results if result.status != "pass"]
+
+    assert len(results) == 5
+    assert (failed.cell.case, kinds(failed)) == (f"{name}::(teardown)", [kind])
+    assert failed.findings[0].source == fault
+
+
+def test_the_files_of_a_projects_own_runs_are_left_alone(tmp_path):
+    theirs = dict.fromkeys(["junit.xml", "log", "temp/kept"], "theirs")
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --junitxml=junit.xml --basetemp=temp\nlog_file = log",
+        "cases/test_a.py": "def test_a(tmp_path): pass",
+    }
+    (result,) = run(tmp_path, files | theirs)
+
+    assert result.status == "pass"
+    assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
+
+
 def test_where_nothing_watched_the_result_says_so(suite):
     assert {(one.detector, one.devices_used) for one in suite[1]} == {(None, None)}
 

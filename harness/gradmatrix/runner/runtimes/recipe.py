@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,12 +16,12 @@ from urllib.request import url2pathname
 from gradmatrix.config import Matrix, RuntimeSpec, UsageError, values
 from gradmatrix.runner.credentials import remember_secrets, without_credentials
 from gradmatrix.runner.runtimes import requirements as reading
+from gradmatrix.runner.runtimes.tree import project_files
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _LOCAL = re.compile(r"(?:[\w.-]+(?P<before>\[.*?\])?\s*@\s*)?(?P<path>.+?)(?P<after>\[[^/]*\])?")
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 _COMPILED = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".f90"}
-_NOT_SOURCE = re.compile(r"\..*|.*\.egg-info|build|dist|target|node_modules|__pycache__")
 
 
 class BuildError(Exception):
@@ -96,7 +96,7 @@ class Recipe:
             if path in files:
                 raise UsageError(f"{path} includes itself")
             target = self.constraints if flag in ("-c", "--constraint") else into
-            self.add(reading.read_lines(path), target, (*files, path))
+            self.add(reading.read_requirements(path), target, (*files, path))
         elif flag in ("-e", "--editable"):
             into.append(self._located(value if re.search(r"[:/]", value) else f"./{value}"))
         elif flag in ("-f", "--find-links"):
@@ -216,15 +216,3 @@ def _follow_the_shell(sources: Sources, shell: dict[str, str]) -> None:
     ]
     if setting("UV_NO_INDEX", "PIP_NO_INDEX").lower() in ("1", "true", "yes", "on"):
         sources.use_default_index = False
-
-
-def project_files(project: Path) -> Iterator[Path]:
-    """A folder's files, less what is hidden, built, installed or reported."""
-    for folder, subfolders, names in os.walk(project):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
-        is_report = "results.json" in names and "junit.xml" in names
-        if (is_environment or is_report) and folder != str(project):
-            subfolders.clear()
-            continue
-        subfolders[:] = [name for name in subfolders if not _NOT_SOURCE.fullmatch(name)]
-        yield from (Path(folder, name) for name in names if name[0] != ".")

@@ -32,6 +32,17 @@ def read_lines(path: Path) -> list[str]:
     return _lines(_read(path))
 
 
+def read_requirements(path: Path) -> list[str]:
+    """The lines of a requirements file, or the dependencies of a pyproject.toml."""
+    if path.name != "pyproject.toml":
+        return read_lines(path)
+    project = read_toml(path).get("project", {})
+    lines = project.get("dependencies", []) if isinstance(project, dict) else None
+    if not isinstance(lines, list):
+        raise UsageError(f"{path}: project.dependencies: give a list of strings here")
+    return list(map(str, lines))
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(_read(path))

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ class Worker:
         self._process: Process | None = None
         self._last: Cell | None = None  # the latest that this process ran
         self._casualties: dict[str, Any] = {}  # results of files whose import killed a process
+        self._teardowns: list[Result] = []  # that failed, and have not been handed over
         self._closed = False
         self._busy = threading.RLock()
         self._depth = 0
@@ -66,7 +67,7 @@ class Worker:
         return [Cell(*cell) for cell in self._ask("collect")]
 
     def execute(self, cells: Iterable[Cell]) -> Iterator[Result]:
-        """One result for each cell, in order. After `close` it ends early."""
+        """A result for each cell, in order, and each failed teardown. `close` ends it early."""
         waiting, sent = deque(cells), 0
         try:
             while waiting:
@@ -74,12 +75,14 @@ class Worker:
                     if sent == 0 or self._process is None:
                         sent = min(len(waiting), _BATCH)
                         self._ready().send("execute", [waiting[index] for index in range(sent)])
-                    follows, self._last = self._last, waiting[0]
-                    result = replace(self._result(waiting.popleft()), follows=follows)
+                    if (result := self._result(waiting[0])) is None:
+                        continue
+                    waiting.popleft()
                     sent -= 1
                 if self._closed:
                     return
                 yield result
+                yield from self._failed_teardowns()
         except WorkerError:
             if not self._closed:
                 raise
@@ -87,6 +90,12 @@ class Worker:
             if sent:  # abandoned, and its results must not answer the next call
                 with self._busy:
                     self._retire()
+
+    def finish(self) -> list[Result]:
+        """Ends the process in good order. The results are those of teardowns that failed."""
+        with self._turn():
+            self._finish()
+        return [] if self._closed else self._failed_teardowns()
 
     def close(self) -> None:
         """Kill the process and all that it started."""
@@ -151,19 +160,54 @@ class Worker:
             # pytest's own complaint, without the banner of its session.
             raise UsageProblem(data.partition("ERROR: ")[2] or data)
 
-    def _result(self, cell: Cell) -> Result:
+    def _result(self, cell: Cell) -> Result | None:
+        """None if the process ended in a teardown, before the cell had started."""
         process, place, limit = self._ready(), None, self._patience
+        follows, self._last = self._last, cell
         start = time.monotonic()
         try:
-            place = process.receive(limit)[1]
+            word, place = self._receive(process, limit)
+            if word == "lost":
+                return None
             start, limit = time.monotonic(), self.job.timeout
-            word, data = process.receive(limit)
+            word, data = self._receive(process, limit)
         except (Died, TimeoutError) as end:
             seconds = round(time.monotonic() - start, 4)
-            return replace(self._casualty(cell, end, limit, *place or ()), seconds=seconds)
+            casualty = self._casualty(cell, end, limit, *place or ())
+            return replace(casualty, seconds=seconds, follows=follows)
         if word == "spent":
-            self._retire(_TEARDOWN_SECONDS)
-        return result_from_json(data)
+            self._finish()
+        return replace(result_from_json(data), follows=follows)
+
+    def _receive(self, process: Process, limit: float) -> tuple[str, Any]:
+        """The next message that is not about a teardown, or "lost" if one ended the process."""
+        leaving = None
+        while True:
+            try:
+                word, data = process.receive(self.job.timeout if leaving else limit)
+            except (Died, TimeoutError) as end:
+                if not leaving or self._closed:
+                    raise
+                cell = Cell(leaving, self.job.runtime)
+                self._teardowns.append(self._casualty(cell, end, self.job.timeout))
+                return "lost", None
+            if word == "teardown":
+                self._teardowns.append(result_from_json(data))
+            elif word in ("leaving", "left"):
+                leaving = data
+            else:
+                return word, data
+
+    def _finish(self) -> None:
+        if process := self._process:
+            process.send("finish")
+            with suppress(Died, TimeoutError):  # as after a GPU fault, which has its result
+                self._receive(process, self._patience)
+        self._retire(_TEARDOWN_SECONDS)
+
+    def _failed_teardowns(self) -> list[Result]:
+        failed, self._teardowns = self._teardowns, []
+        return failed
 
     def _casualty(
         self, cell: Cell, end: Exception, limit: float, file: str | None = None, line: Any = None
