@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from packaging.version import Version
 
 from gradmatrix.cli import options
 from gradmatrix.config import UsageError
-from gradmatrix.runner.project import Project, read_project
+from gradmatrix.runner.project import Project, count_imports, read_project
 
 # The oldest releases that cases can run on. A project's own higher bound still decides.
 _FLOORS = {
@@ -50,7 +51,7 @@ stacks: [{stack}]
 eltypes: [float32, float64, complex64]
 devices: [{devices}]
 runtimes:
-  lowest:  # the oldest wheels that pyproject.toml admits and that cases can run on
+  lowest:  # the oldest wheels that the project admits and that cases can run on
     python: "{python}"
     resolution: lowest
     packages: {packages}
@@ -84,12 +85,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     matrix = Path(args.matrix)
-    if project := read_project(matrix.parent):
-        text, cases = _for_project(project, matrix.parent / "pyproject.toml")
+    project, imports = read_project(matrix.parent), count_imports(matrix.parent)
+    if project.install or project.extras or project.grouped or _most_imported(imports):
+        text, cases = _for_project(project, imports, matrix.parent / "pyproject.toml")
     else:
         text, cases = _FOUNDING_MATRIX, _founding_cases()
     folder = "cases"
-    if project and project.packages_every_folder:
+    if project.packages_every_folder:
         folder = "tests/cases"  # one of the few names that setuptools passes over
         print(
             "note: setuptools would take reports/ for a package and refuse to build; name yours "
@@ -122,12 +124,13 @@ def _founding_cases() -> dict[str, str]:
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.py"))}
 
 
-def _for_project(project: Project, pyproject: Path) -> tuple[str, dict[str, str]]:
-    stack, extra = _find_stack(project)
-    wanted = [*project.dependencies, *project.extras.get(extra, [])]
-    if not wanted:
-        print("note: found no dependencies, so `stacks` is numpy; name another if you use one")
-    itself = f".[{extra}]" if extra else "."
+def _for_project(
+    project: Project, imports: Counter[str], pyproject: Path
+) -> tuple[str, dict[str, str]]:
+    stack, extra, added = _find_stack(project, imports)
+    wanted = [*project.dependencies, *added]
+    is_extra = extra and project.install == ["."]
+    packages = [f".[{extra}]"] if is_extra else [*project.install, *map(str, added)]
     pythons = _pythons(project, pyproject)
     current = f"3.{sys.version_info.minor}"
     nearest = pythons[0] if pythons[0] > current else pythons[-1]
@@ -135,22 +138,45 @@ def _for_project(project: Project, pyproject: Path) -> tuple[str, dict[str, str]
         stack=stack,
         devices={"cupy": "cuda", "numpy": "cpu", "autograd": "cpu"}.get(stack, "cpu, cuda"),
         python=pythons[0],
-        packages=json.dumps([itself, *_lower_bounds(stack, wanted)]),
+        packages=json.dumps([*packages, *_lower_bounds(stack, wanted)]),
         newest_python="" if current in pythons else f'\n    python: "{nearest}"',
-        project=json.dumps([itself]),
+        project=json.dumps(packages),
     )
     return matrix, {"example.py": _example(stack)}
 
 
-def _find_stack(project: Project) -> tuple[str, str]:
-    """The stack that the project uses, and the extra that brings it, if it takes one."""
-    for extra, wanted in {"": project.dependencies, **project.extras}.items():
-        families = {_family(one.name) for one in wanted}
-        for stack, users in _USERS.items():
-            # gradmatrix in an extra is there to test the project, which need not use dualcast.
-            if families & users and not (extra and stack == "dualcast"):
-                return stack, extra
-    return "numpy", ""
+def _find_stack(project: Project, imports: Counter[str]) -> tuple[str, str, list[Requirement]]:
+    """The project's stack, the extra that brings it, if any, and what it takes besides."""
+    if stack := _stack_among(project.dependencies):
+        return stack, "", []
+    for extra, wanted in [*project.extras.items(), ("", project.grouped)]:
+        # Here gradmatrix is for testing the project, which need not use dualcast.
+        if stack := _stack_among(one for one in wanted if _family(one.name) != "gradmatrix"):
+            # A group's other members are tools, whose oldest releases are of no interest.
+            return stack, extra, [one for one in wanted if extra or _stack_among([one]) == stack]
+    stack = _most_imported(imports) or "numpy"
+    if stack == "numpy":
+        print("note: found no stack but numpy; if you use one, name it in `stacks` and `packages`")
+        return stack, "", []
+    package = "cupy-cuda12x" if stack == "cupy" else stack
+    print(
+        f"note: the code imports {stack}, which no dependency that init can read brings, so each "
+        f"runtime adds {package}; edit `packages` to bound it, and to add what else the code needs"
+    )
+    return stack, "", [Requirement(package)]
+
+
+def _stack_among(wanted: Iterable[Requirement]) -> str | None:
+    families = {_family(one.name) for one in wanted}
+    return next((stack for stack, users in _USERS.items() if families & users), None)
+
+
+def _most_imported(imports: Counter[str]) -> str | None:
+    """dualcast comes with gradmatrix, and its users import NumPy as well."""
+    stack = max(["torch", "jax", "autograd", "cupy"], key=imports.__getitem__)
+    if imports[stack]:
+        return stack
+    return "numpy" if imports["numpy"] and not imports["dualcast"] else None
 
 
 def _lower_bounds(stack: str, wanted: Iterable[Requirement]) -> list[str]:

@@ -1,8 +1,9 @@
-"""What a user's project says that it needs, wherever its pyproject.toml keeps that."""
+"""What a user's project says that it needs, wherever its files keep that."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,31 +14,56 @@ from packaging.specifiers import SpecifierSet
 
 from gradmatrix.config import UsageError, values
 from gradmatrix.runner.runtimes.requirements import parse_requirement, read_lines, read_toml
+from gradmatrix.runner.runtimes.tree import project_files
+from gradmatrix.runner.setup_files import setup_arguments
 
 _FORMS: dict[type, str] = {dict: "a table", list: "a list of strings", str: "a string"}
+_IMPORT = re.compile(r"^[ \t]*(?:import|from) +(\w+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Project:
+    install: list[str]  # the lines of `packages` that bring its dependencies: ["."] if it builds
     pythons: SpecifierSet
     dependencies: list[Requirement]
     extras: Mapping[str, list[Requirement]]
+    grouped: list[Requirement]  # those of all dependency groups
     packages_every_folder: bool  # it leaves setuptools to find its code in a flat layout
 
 
-def read_project(root: Path) -> Project | None:
-    """None for a folder that pip could not install."""
-    file = _Pyproject(root / "pyproject.toml")
-    is_declared = file.get(dict, "project") or file.get(dict, "build-system")
-    if not (is_declared or file.get(dict, "tool", "poetry") or (root / "setup.py").exists()):
-        return None
-    extras = file.get(dict, "project", "optional-dependencies")
+def read_project(root: Path) -> Project:
+    file, setup = _Pyproject(root / "pyproject.toml"), setup_arguments(root)
+    setup_extras = setup.get("extras_require")
+    setup_extras = setup_extras if isinstance(setup_extras, dict) else {}
+    extras = {name: _parsed(lines) for name, lines in setup_extras.items()}
+    for name in file.get(dict, "project", "optional-dependencies"):
+        extras[name] = file.requirements("project", "optional-dependencies", name)
+    declared = file.requirements("project", "dependencies")
+    dependencies = declared or _parsed(setup.get("install_requires")) or _kept_elsewhere(file, root)
+    if builds := _builds(file, root):
+        install = ["."]
+    elif declared:
+        install = ["-r pyproject.toml"]
+    elif (root / "requirements.txt").exists():
+        install = ["-r requirements.txt"]
+    else:
+        install = list(map(str, dependencies))
+    groups = file.get(dict, "dependency-groups").values()
     return Project(
-        pythons=file.pythons(),
-        dependencies=file.requirements("project", "dependencies") or _kept_elsewhere(file, root),
-        extras={one: file.requirements("project", "optional-dependencies", one) for one in extras},
-        packages_every_folder=_packages_every_folder(file, root),
+        install,
+        pythons=file.pythons() or _pythons_of(setup),
+        dependencies=dependencies,
+        extras=extras,
+        grouped=[one for group in groups for one in _parsed(group)],
+        packages_every_folder=builds and _packages_every_folder(file, root),
     )
+
+
+def count_imports(root: Path) -> Counter[str]:
+    """For each package, how many of the project's files import it."""
+    sources = (path for path in project_files(root) if path.suffix == ".py" and path.is_file())
+    texts = (path.read_text(encoding="utf-8", errors="replace") for path in sources)
+    return Counter(name for text in texts for name in set(_IMPORT.findall(text)))
 
 
 class _Pyproject:
@@ -74,6 +100,31 @@ class _Pyproject:
         return UsageError(f"{self._path}: {'.'.join(key)}: {mend}")
 
 
+def _builds(file: _Pyproject, root: Path) -> bool:
+    """An application does not: it runs from its folder, and setuptools may refuse its layout."""
+    poetry, uv = (file.get(dict, "tool", name) for name in ("poetry", "uv"))
+    if poetry.get("package-mode") is False or uv.get("package") is False:
+        return False
+    if poetry or file.get(dict, "build-system") or (root / "setup.py").exists():
+        return True
+    is_set_up = file.get(dict, "tool", "setuptools") or file.get(list, "project", "dynamic")
+    return bool(file.get(dict, "project") and (is_set_up or (root / "src").is_dir()))
+
+
+def _parsed(lines: object) -> list[Requirement]:
+    """The requirements among lines that nothing has checked."""
+    items = lines if isinstance(lines, (list, tuple)) else str(lines or "").splitlines()
+    texts = (item.partition(" #")[0] for item in items if isinstance(item, str))
+    return _here(filter(None, map(parse_requirement, texts)))
+
+
+def _pythons_of(setup: Mapping[str, Any]) -> SpecifierSet:
+    try:
+        return SpecifierSet(str(setup.get("python_requires", "")))
+    except ValueError:
+        return SpecifierSet()
+
+
 def _kept_elsewhere(file: _Pyproject, root: Path) -> list[Requirement]:
     """Poetry's table, or else the requirements files that a build reads."""
     lines = [
@@ -88,7 +139,7 @@ def _kept_elsewhere(file: _Pyproject, root: Path) -> list[Requirement]:
         names = named if isinstance(named, list) else [named or "requirements.txt"]
         paths = [root / str(name) for name in names]
         lines = [line for path in paths if path.exists() for line in read_lines(path)]
-    return _here(filter(None, map(parse_requirement, lines)))
+    return _parsed(lines)
 
 
 def _from_poetry(bound: str) -> str:

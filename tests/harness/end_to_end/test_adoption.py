@@ -8,7 +8,7 @@ import pytest
 
 from gradmatrix.config import load_matrix
 from gradmatrix.runner.runtimes.requirements import read_toml
-from support.projects import REPOSITORY, RIGHT_CASE, Project
+from support.projects import REPOSITORY, RIGHT_CASE, SMALL_MATRIX, Project
 
 
 def run_here(project):
@@ -33,7 +33,7 @@ def test_init_in_an_empty_folder_writes_the_founding_cases_and_overwrites_nothin
 def test_init_in_a_project_writes_its_two_ends_and_a_case_that_passes(tmp_path, needs, stack):
     project = Project(tmp_path, matrix=None)
     settings = f'[project]\nname = "mine"\nrequires-python = ">=3.11.2"\ndependencies = ["{needs}"]'
-    project.write("pyproject.toml", settings)
+    project.write("pyproject.toml", settings + '\n[build-system]\nrequires = ["setuptools"]')
     project.run("init")
     matrix = load_matrix(tmp_path / "matrix.yaml")
     lowest, newest = matrix.runtimes["lowest"], matrix.runtimes["newest"]
@@ -41,6 +41,22 @@ def test_init_in_a_project_writes_its_two_ends_and_a_case_that_passes(tmp_path, 
     assert matrix.cases == ("tests/cases",)  # setuptools would take cases/ for a second package
     assert "." in lowest.packages and "." in newest.packages
     run_here(project)
+
+
+def test_the_version_is_that_of_the_installed_distribution(tmp_path):
+    project = Project(tmp_path)
+    project.write("gradmatrix-7.1.dist-info/METADATA", "Name: gradmatrix\nVersion: 7.1")
+    assert project.run("--version") == "gradmatrix 7.1\n"
+
+
+def test_a_known_entry_that_matches_no_case_is_reported_by_a_whole_run(tmp_path):
+    known = "known: [{case: rihgt, reason: a slip}, {case: other, stack: jax, reason: not run}]"
+    project = Project(tmp_path, SMALL_MATRIX + known, right=RIGHT_CASE)
+    warning = "Known, but matches no case: case: rihgt"
+    assert [line for line in project.run("run").splitlines() if "Known" in line] == [warning]
+    assert "Known" not in project.run("run", "-k", "right")
+    assert "Known" not in project.run("run", "--shard", "1/1", "--out", "part")
+    assert warning in project.run("merge", "part")
 
 
 def test_a_users_noxfile_gets_a_session_for_each_runtime(tmp_path):

@@ -6,8 +6,10 @@ import pytest
 
 from gradmatrix.cli import main
 from gradmatrix.config import load_matrix
+from gradmatrix.runner.runtimes import read_recipe
 
-HEAD = '[project]\nname = "mine"\n'
+APP = '[project]\nname = "mine"\n'
+HEAD = '[build-system]\nrequires = ["setuptools"]\n' + APP
 POETRY = '[tool.poetry.dependencies]\npython = "^3.11"\ntorch = {version = "^2.2"}\ntqdm = "*"'
 DYNAMIC = 'dynamic = ["dependencies"]\n[tool.setuptools.dynamic.dependencies]\nfile = ["needs.in"]'
 
@@ -44,6 +46,48 @@ def test_the_stack_and_its_floors_are_found(init, settings, files, stack, lowest
     matrix = init(settings, files)
     assert (matrix.stacks, matrix.runtimes["lowest"].packages[:-1]) == ((stack,), lowest)
     assert matrix.runtimes["newest"].packages == lowest[:1]
+
+
+SCRIPT = "raise SystemExit\nNEEDS = ['torch>=2']\nsetuptools.setup(install_requires={}, x=f())"
+CONFIG = "[options]\ninstall_requires =\n  tqdm\n  jax>=0.5  # why"
+EXTRAS = "[options.extras_require]\ngpu = torch"
+GROUPS = '[dependency-groups]\ndev = ["torch>=2.2", "pytest", {include-group = "a"}]\na = []'
+UNBUILT = POETRY + "\n[tool.poetry]\npackage-mode = false"
+
+
+@pytest.mark.parametrize(
+    ("settings", "files", "stack", "packages"),
+    [
+        ("", {"setup.py": SCRIPT.format("['torch>=2']")}, "torch", ["."]),
+        ("", {"setup.py": SCRIPT.format("NEEDS")}, "torch", ["."]),
+        ("", {"setup.py": SCRIPT.format("read()"), "a.py": "import jax"}, "jax", [".", "jax"]),
+        ("", {"setup.py": "print 'old'", "setup.cfg": CONFIG}, "jax", ["."]),
+        ("", {"setup.py": "", "setup.cfg": EXTRAS}, "torch", [".[gpu]"]),
+        (HEAD + GROUPS, {}, "torch", [".", "torch>=2.2"]),
+        ("", {"requirements.txt": "torch>=2"}, "torch", ["-r requirements.txt"]),
+        ("", {"model.py": "from torch import nn"}, "torch", ["torch"]),
+        ("", {"model.py": "import numpy as np"}, "numpy", []),
+        (APP + 'dependencies = ["autograd"]', {}, "autograd", ["-r pyproject.toml"]),
+        (APP + 'optional-dependencies = {gpu = ["jax>=0.5"]}', {}, "jax", ["jax>=0.5"]),
+        (UNBUILT, {}, "torch", ["torch>=2.2", "tqdm"]),
+    ],
+)
+def test_the_runtimes_bring_the_stack_wherever_it_is_named(init, settings, files, stack, packages):
+    matrix = init(settings, files)
+    assert (matrix.stacks, list(matrix.runtimes["newest"].packages)) == ((stack,), packages)
+    assert set(packages) < set(matrix.runtimes["lowest"].packages)
+
+
+def test_an_applications_runtime_reads_its_dependencies_afresh(init, tmp_path):
+    matrix = init(APP + 'dependencies = ["autograd"]')
+    (tmp_path / "pyproject.toml").write_text(APP + 'dependencies = ["autograd>=1.7"]')
+    assert read_recipe(matrix, "newest").requirements == ["autograd>=1.7"]
+
+
+def test_a_guess_says_what_to_edit(init, capsys):
+    matrix = init("", {"setup.py": "setup(python_requires='>=3.11', install_requires=read())"})
+    assert matrix.runtimes["lowest"].python == "3.11"
+    assert "name it in `stacks` and `packages`" in capsys.readouterr().out
 
 
 def test_each_end_gets_a_python_that_the_project_admits(init):
