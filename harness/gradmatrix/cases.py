@@ -174,6 +174,8 @@ def case(
         title = name or getattr(function, "__name__", None)
         if not isinstance(title, str):
             raise TypeError(f"{function!r} needs a name, as text: gm.case(..., name=...)")
+        if [one.name for one in parameters(function)[:1]] in (["self"], ["cls"]):
+            raise TypeError(f"{title} is a method; a case must be a function or a staticmethod")
         portable = takes_xp(function)
         if not portable and stacks is None:
             raise TypeError(f"{title} must take xp first, or name its stacks with stacks=[...]")

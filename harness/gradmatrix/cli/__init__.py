@@ -9,7 +9,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib import import_module
+from importlib import import_module, metadata
 
 from gradmatrix.cli.interrupts import INTERRUPTED, interruptible
 from gradmatrix.config import UsageError
@@ -49,6 +49,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         "3 a runtime could not be built, a required device was missing or unused, or nothing ran "
         "to a verdict.",
     )
+    versions = (found.version for found in metadata.distributions(name="gradmatrix"))
+    version = f"gradmatrix {next(versions, '(not installed)')}"
+    parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in [chosen] if chosen in COMMANDS else COMMANDS:  # importing one is quicker
         module = import_module(f"{__name__}.{name}")

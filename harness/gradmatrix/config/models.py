@@ -20,16 +20,17 @@ from gradmatrix.results import Cell, Finding, RuntimeRecord
 MAX_RUNTIMES = 200
 
 _Listed = BeforeValidator(lambda value: value if isinstance(value, (list, tuple)) else [value])
+_Names = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
 _Unique = After(lambda items: tuple(dict.fromkeys(items)))
 _Split = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 _Some = Field(min_length=1)
 
 Text = Annotated[str, _Some]
 Texts = Annotated[tuple[Text, ...], _Listed, _Unique]
-Stacks = Annotated[tuple[Annotated[str, After(values.stack)], ...], _Some, _Listed, _Unique]
-Devices = Annotated[tuple[Annotated[str, After(values.device)], ...], _Some, _Listed, _Unique]
-Eltypes = Annotated[tuple[Annotated[str, After(values.eltype)], ...], _Some, _Listed, _Unique]
-Variants = Annotated[tuple[Annotated[str, After(values.variant)], ...], _Some, _Listed, _Unique]
+Stacks = Annotated[tuple[Annotated[str, After(values.stack)], ...], _Some, _Names, _Unique]
+Devices = Annotated[tuple[Annotated[str, After(values.device)], ...], _Some, _Names, _Unique]
+Eltypes = Annotated[tuple[Annotated[str, After(values.eltype)], ...], _Some, _Names, _Unique]
+Variants = Annotated[tuple[Annotated[str, After(values.variant)], ...], _Some, _Names, _Unique]
 Packages = Annotated[tuple[Annotated[str, After(values.package)], ...], _Listed]
 Arguments = Annotated[tuple[str, ...], _Split]
 Name = Annotated[str, After(values.runtime_name)]
@@ -76,7 +77,7 @@ class CellPattern(_Model):
     runtime: Texts = ()
     stack: Stacks = ()
     device: Devices = ()
-    eltype: Annotated[tuple[Annotated[str, After(values.eltype_label)], ...], _Listed] = ()
+    eltype: Annotated[tuple[Annotated[str, After(values.eltype_label)], ...], _Names] = ()
     variant: Variants = ()
     when: Annotated[tuple[Annotated[str, After(values.requirement)], ...], _Listed] = ()
     reason: str = ""
@@ -110,7 +111,7 @@ class CellPattern(_Model):
 class Known(CellPattern):
     """Findings that are understood, and do not fail a run."""
 
-    kind: Annotated[tuple[Annotated[str, After(values.kind)], ...], _Listed] = ()
+    kind: Annotated[tuple[Annotated[str, After(values.kind)], ...], _Names] = ()
     reason: Text
 
 

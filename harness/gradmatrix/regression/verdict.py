@@ -11,6 +11,7 @@ from gradmatrix.regression.comparison import compare
 from gradmatrix.regression.drift import with_drift, with_known_drift
 from gradmatrix.regression.history import History, read_history, record
 from gradmatrix.regression.records import Comparison, Review
+from gradmatrix.regression.unmatched import with_unmatched_known
 from gradmatrix.results import Run
 
 
@@ -22,7 +23,7 @@ def check_stored(out: Path) -> None:
 
 def conclude(run: Run, out: Path, baseline: Baseline | None, matrix: Matrix | None) -> Review:
     """Finishes a run that has just ended: notes its drift and adds it to the history."""
-    run = with_known_drift(with_drift(run), matrix)
+    run = with_unmatched_known(with_known_drift(with_drift(run), matrix), matrix)
     comparison = compare(run, baseline)
     forget_outdated(run, out)
     return _review(run, comparison, record(run, comparison, out), out)

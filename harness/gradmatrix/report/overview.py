@@ -137,7 +137,10 @@ class Overview:
 
     @property
     def stale(self) -> list[str]:
-        return [brief(f"Known, but no longer fails: {entry}") for entry in self.run.stale_known]
+        return [
+            *(brief(f"Known, but no longer fails: {entry}") for entry in self.run.stale_known),
+            *(brief(f"Known, but matches no case: {entry}") for entry in self.run.unmatched_known),
+        ]
 
     @cached_property
     def rows(self) -> dict[tuple[str, str, str], Row]:

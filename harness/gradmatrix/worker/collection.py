@@ -15,7 +15,7 @@ from gradmatrix.worker.watch.patches import replaced
 if TYPE_CHECKING:
     from gradmatrix.cases import Case
 
-CELL_FIXTURE = "gradmatrix_cell"
+CELL_FIXTURE = "_gradmatrix_cell"
 REGISTRY = "__gradmatrix_cases__"  # where `gm.case` lists all that a module defines
 
 

@@ -101,15 +101,15 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.fixture
-def gradmatrix_cell(request: pytest.FixtureRequest) -> Cell:
+def _gradmatrix_cell(request: pytest.FixtureRequest) -> Cell:
     """The cell of the matrix that the test is running in."""
     return request.node.stash[OUTCOME].cell
 
 
 @pytest.fixture
-def xp(gradmatrix_cell: Cell) -> Iterator[Any]:
+def xp(_gradmatrix_cell: Cell) -> Iterator[Any]:
     """The namespace of each stack. With `device` or `eltype`, arrays are made to suit them."""
-    cell = gradmatrix_cell
+    cell = _gradmatrix_cell
     stack = _stack_of(cell)
     placed = cell.device or cell.eltype
     with stack.using(cell.device or stack.devices[0]) if placed else nullcontext():
@@ -117,15 +117,15 @@ def xp(gradmatrix_cell: Cell) -> Iterator[Any]:
 
 
 @pytest.fixture
-def eltype(gradmatrix_cell: Cell) -> str | None:
+def eltype(_gradmatrix_cell: Cell) -> str | None:
     """The name of each eltype, such as "float32"."""
-    return gradmatrix_cell.eltype
+    return _gradmatrix_cell.eltype
 
 
 @pytest.fixture
-def device(gradmatrix_cell: Cell) -> str | None:
+def device(_gradmatrix_cell: Cell) -> str | None:
     """The name of each device, such as "cuda"."""
-    return gradmatrix_cell.device
+    return _gradmatrix_cell.device
 
 
 def _stack_of(cell: Cell) -> Stack:

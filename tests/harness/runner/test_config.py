@@ -36,6 +36,7 @@ def load(tmp_path):
         CLEAN.replace('"3.10"', "py310"),
         CLEAN.replace("float32", "Float32, float32"),
         CLEAN.replace("[", "").replace("]", ""),
+        CLEAN.replace("[float32]", "float32, Float32").replace("[autograd]", "autograd,autograd"),
         CLEAN.replace("new: {}", "new:"),
         CLEAN.replace("false", "No"),
         "---\n" + CLEAN + "exclude:\n",

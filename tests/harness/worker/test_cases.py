@@ -227,3 +227,18 @@ def test_cpu_nvrtc_counts_its_kernels_and_is_no_gpu(tmp_path):
 
     assert (plain.kernels_compiled, plain.devices_used) == (None, ("cpu",))
     assert (checked.kernels_compiled, checked.devices_used) == (1, ("cpu-nvrtc",))
+
+
+def test_a_case_that_is_a_method_is_refused_at_its_line(tmp_path):
+    source = """
+        import gradmatrix as gm
+
+        class TestGroup:
+            @gm.case(gm.array(3), stacks="numpy")
+            def double(self, x):
+                return 2 * x
+    """
+    (result,) = run(tmp_path, {"cases/a.py": source})
+
+    assert "double is a method" in result.findings[0].message
+    assert result.findings[0].line in (4, 5)  # the decorator's, but the def's on Python 3.10
