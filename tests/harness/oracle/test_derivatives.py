@@ -6,6 +6,7 @@ import pytest
 
 import dualcast as dc
 import gradmatrix as gm
+from dualcast import nn
 from support.judging import kinds, verdict, with_rules
 
 ELTYPES = ["float16", "float32", "float64", "complex64", "complex128"]
@@ -340,3 +341,42 @@ def test_nine_percent_in_one_bfloat16_element_is_not_put_down_to_conditioning(po
     options = {"stack": "dualcast", "eltype": "bfloat16", "modes": ["reverse"]}
     found = verdict(lambda x: cube(x), gm.array(8, 1.5, 2), **options)
     assert [finding.index for finding in found.findings] == [(position,)]
+
+
+@pytest.mark.parametrize("eltype", ELTYPES[:3])
+@pytest.mark.parametrize("mistake", [np.abs, lambda u: -np.abs(u), lambda u: np.maximum(u, 0)])
+def test_a_loss_whose_rule_mistakes_one_sign_of_its_cotangent_fails(eltype, mistake):
+    loss = with_rules(lambda x: np.sum(x * x), lambda u, x: 2 * x * mistake(u))
+
+    assert kinds(verdict(loss, gm.array(8), eltype=eltype)) == ["gradient-mismatch"]
+
+
+def test_a_function_that_refuses_inputs_past_the_edge_is_judged_at_it():
+    def check(slope):
+        def labelled(p):
+            if ((p < 0) | (p > 1)).any():
+                raise ValueError("not a probability")
+            return 3 * p
+
+        return verdict(with_rules(labelled, lambda u, p: slope * u), gm.values([0.0, 0.3, 1.0]))
+
+    assert (check(3).status, kinds(check(4))) == ("pass", ["gradient-mismatch"])
+
+
+def test_a_cast_to_half_precision_inside_is_named():
+    found = verdict(
+        lambda x: x + dc.astype(dc.astype(x, dc.float16) * 3, x.dtype),
+        gm.array(8),
+        stack="dualcast",
+    )
+
+    assert (found.status, "half precision" in found.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("eltype", ELTYPES[:3])
+@pytest.mark.parametrize("then", [dc.positive, nn.log_softmax])
+def test_a_mask_of_the_lowest_number_raises_no_alarm(eltype, then):
+    def masked(x):
+        return then(dc.where(dc.arange(5) > 2, dc.finfo(x.dtype).min, x))
+
+    assert verdict(masked, gm.array((3, 5)), stack="dualcast", eltype=eltype).status != "fail"

@@ -161,3 +161,28 @@ def test_a_seed_that_draws_other_numbers_in_double_is_named_and_hides_no_other_f
     assert (found.status, "random" in found.reason) == ("inconclusive", True)
     found = verdict(lambda x: x * x.dtype.itemsize, gm.array(4), stack=name, eltype="float32")
     assert [finding.kind for finding in found.findings][:1] == ["value-mismatch"]
+
+
+@pytest.mark.peers
+def test_inference_mode_is_left_for_the_check():
+    torch = pytest.importorskip("torch")
+    with torch.inference_mode():
+        assert gm.check_gradient(torch.sin, torch.ones(3)).status == "pass"
+        assert torch.is_inference_mode_enabled()
+
+
+@pytest.mark.peers
+def test_a_gradient_that_is_spread_over_both_triangles_says_what_to_do():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(AssertionError, match="symmetric"):
+        gm.check_gradient(torch.linalg.cholesky, torch.eye(3) + 1)
+
+
+@pytest.mark.peers
+def test_jax_runs_single_precision_in_the_projects_own_mode():
+    jax = pytest.importorskip("jax")
+
+    def products(x):
+        return jax.lax.scan(lambda last, one: (one, last * one), jax.numpy.zeros(()), x)[1]
+
+    assert gm.check_gradient(products, jax.numpy.arange(3.0), dtype="float32").status == "pass"

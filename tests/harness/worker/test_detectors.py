@@ -234,6 +234,25 @@ def test_ordinary_torch_training_raises_no_alarm():
     assert observe("torch", train) == []
 
 
+@pytest.mark.parametrize("place", [PEERS[0], ON_CUDA[2]])
+def test_a_walk_over_a_copy_on_the_host_is_one_transfer(place):
+    def walk(xp, x):
+        y = x.cpu()  # here
+        return [y[i].item() for i in range(6)], y.numpy()
+
+    (finding,) = observe(place, walk)
+
+    assert (finding.kind, finding.count, finding.bytes) == ("host-transfer", 1, 24)
+    assert marked(finding)
+
+
+@pytest.mark.parametrize("place", [PEERS[0], ON_CUDA[2]])
+@pytest.mark.parametrize("select", [lambda x: x[x > 2], lambda x: x.nonzero()])
+def test_a_shape_that_depends_on_the_data_is_a_transfer(place, select):
+    assert [one.kind for one in observe(place, lambda xp, x: select(x))] == ["host-transfer"]
+    assert observe(place, lambda xp, x: x[x.long() - 1]) == []
+
+
 @pytest.mark.peers
 def test_what_jax_reads_in_order_to_compile_is_no_transfer():
     jax = pytest.importorskip("jax")

@@ -53,8 +53,18 @@ class Claims:
         """Whether a double run casts down inside. It is then linear to single precision only."""
         if self.surface.eps >= SINGLE.eps:
             return False
-        error = typical(self.derivative(self.surface.x, 1.1 * self.weights) / 1.1 - self.values)
-        return 2.0**-30 * typical(self.values) < error < 2.0**-16 * typical(self.values)
+        return 2.0**-30 < self._unevenness(1.1) < 2.0**-16
+
+    def passes_through_half(self) -> bool:
+        """Differences then see steps. Rounding, unlike a fault, is blind to a power of two."""
+        if self.surface.eps >= SINGLE.eps:
+            return False
+        return 2.0**-16 <= self._unevenness(1.1) < 2.0**-5 and self._unevenness(2) < 2.0**-20
+
+    def _unevenness(self, factor: float) -> float:
+        """How far the derivative is from scaling with its weights, beside its own size."""
+        error = self.derivative(self.surface.x, factor * self.weights) / factor - self.values
+        return typical(error) / (typical(self.values) or np.inf)
 
     def in_single(self) -> Claims:
         surface = Surface(self.surface.function, self.surface.x, SINGLE.eps)

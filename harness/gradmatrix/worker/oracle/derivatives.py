@@ -58,22 +58,24 @@ def _verify_around(claims: Claims) -> Confirmed:
         return here
     x = claims.surface.x
     shifts = _NEARBY * signed(claims.rng, len(x))
-    near = _Inquiry(claims.near(moved(x, shifts))).run()
-    if near.doubt and (shifts[x == 0] < 0).any():  # the domain may begin at 0
-        near = _Inquiry(claims.near(moved(x, np.abs(shifts)))).run()
+    near = _verify_if_defined(claims, moved(x, shifts))
+    if near is None or (near.doubt and (shifts[x == 0] < 0).any()):  # the domain may begin at 0
+        near = _verify_if_defined(claims, moved(x, np.abs(shifts)))
+    if near is None:  # and end at 1
+        near = _verify_if_defined(claims, moved(x, np.abs(shifts) * np.where(x == 0, 1, -1)))
     if here.kink is not None:
         _verify_if_defined(claims, moved(x, -shifts))  # each branch has a rule of its own
-    if near.doubt or (near.kink is not None and not here.doubt):
+    if near is None or near.doubt or (near.kink is not None and not here.doubt):
         return here
     return near._replace(kink=here.kink)
 
 
-def _verify_if_defined(claims: Claims, x: np.ndarray) -> None:
+def _verify_if_defined(claims: Claims, x: np.ndarray) -> Confirmed | None:
     try:
         there = claims.near(x)
     except Exception:  # outside the function's domain
-        return
-    _Inquiry(there).run()
+        return None
+    return _Inquiry(there).run()
 
 
 class _Inquiry:

@@ -113,7 +113,7 @@ class Surface:
 
 def norm(values: np.ndarray) -> float:
     top = np.abs(values).max(initial=0.0)
-    return float(top * np.linalg.norm(values / top)) if top else 0.0
+    return float(top * np.linalg.norm(values / top) if 0 < top < np.inf else top)
 
 
 def unit(x: np.ndarray) -> np.ndarray:

@@ -80,7 +80,20 @@ def wrong(check: str, found: Wrong, layout: Layout, ones: np.ndarray, is_near: b
     if finding.cause is None and np.abs(actual - expected).max() < 2e-4 * np.abs(expected).max():
         advice = "If the function iterates to a tolerance, give that as `precision`"
         return replace(finding, message=f"{finding.message}. {advice}")
+    if isinstance(claims, Reverse) and _is_hermitian(slot, span, claims.surface.x, claims.values):
+        advice = (
+            "If the function takes the matrix to be symmetric, and spreads its gradient over both "
+            "triangles on purpose, pass it (a + a.mT.conj()) / 2"
+        )
+        return replace(finding, message=f"{finding.message}. {advice}")
     return finding
+
+
+def _is_hermitian(slot: Slot, span: slice, *vectors: np.ndarray) -> bool:
+    if len(slot.shape) < 2 or not slot.shape[-1] == slot.shape[-2] > 1:
+        return False
+    matrices = [Layout([slot]).unpack(vector[span])[0] for vector in vectors]
+    return all(one.any() and _close(one, one.swapaxes(-1, -2).conj(), 1e-3) for one in matrices)
 
 
 def kink(check: str, layout: Layout, place: int) -> Finding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
@@ -54,6 +55,7 @@ class Function:
         self.rule = case.vjp if code is case.function else None
         self.constants = [(self._own(slot), values) for slot, values in inputs.constants]
         self.inputs = Layout(self._own(slot, varying=True) for slot in inputs.layout.slots)
+        self._using = stack.using if double or self._needs_doubles() else stack.using_narrow
         self.gradient_eltypes: list[str] = []  # of the latest gradient
         self.memory: dict[tuple[Any, ...], Any] = {}
 
@@ -67,7 +69,7 @@ class Function:
         return Layout(slot for slot in self.first.slots if is_floating(slot.eltype))
 
     def evaluate(self, x: np.ndarray, watch: Watch = nullcontext) -> Outputs:
-        with self.stack.using(self.device):
+        with self._using(self.device):
             arguments = self._natives(_inexact(self.inputs), x) + self._constants()
             with watch("forward"):
                 tree = self._call(*arguments)
@@ -99,7 +101,7 @@ class Function:
     def pull_back(
         self, x: np.ndarray, cotangent: np.ndarray, watch: Watch = nullcontext
     ) -> np.ndarray:
-        with self.stack.using(self.device):
+        with self._using(self.device):
             primals, constants = self._natives(self.inputs, x), self._constants()
             if self.is_compiled_whole and not self.rule:
                 cotangents = self._cotangents(cotangent, [one.eltype for one in self.outputs.slots])
@@ -118,13 +120,13 @@ class Function:
             return self._packed(self.inputs, gradients)
 
     def push_forward(self, x: np.ndarray, tangent: np.ndarray) -> np.ndarray:
-        with self.stack.using(self.device):
+        with self._using(self.device):
             primals = self._natives(self.inputs, x)
             tangents = self._natives(_inexact(self.inputs), tangent)
             return self._packed(self.outputs, self._jvp(primals, self._constants(), tangents))
 
     def draws_random(self) -> bool:
-        with self.stack.using(self.device):
+        with self._using(self.device):
             arrays = self._natives(_inexact(self.inputs), self.point)
             return self.stack.draws_random(self.flat(self._constants()), arrays)
 
@@ -203,6 +205,14 @@ class Function:
         fixtures = {name: given[name] for name in names if name in given}
         return partial(code, *[xp] * takes_xp(code), **fixtures)
 
+    def _needs_doubles(self) -> bool:
+        arrays = [(slot, values) for slot, values in self.constants if not slot.python]
+        slots = [*self.inputs.slots, *(slot for slot, _ in arrays if is_floating(slot.eltype))]
+        named = [str(self.case.dtype), *(slot.eltype for slot in slots)]
+        integers = (values for slot, values in arrays if not is_floating(slot.eltype))
+        is_long = any(np.abs(values.astype(float)).max(initial=0) >= 2**31 for values in integers)
+        return is_long or any(re.search("float64|complex128|int64", name) for name in named)
+
     def _own(self, slot: Slot, varying: bool = False) -> Slot:
         if self.double and (varying or is_floating(slot.eltype)):
             return slot._replace(eltype=widened(slot.eltype))
@@ -250,7 +260,7 @@ class Gradient(Function):
 
     def __init__(self, base: Function, cotangent: np.ndarray) -> None:
         self.base, self.stack, self.device, self.rule = base, base.stack, base.device, None
-        self.jit, self.constants = base.jit, base.constants
+        self.jit, self.constants, self._using = base.jit, base.constants, base._using
         self.point = np.concatenate([base.point, cotangent])
         weights = (one._replace(name=f"the cotangent of {one.name}") for one in base.outputs.slots)
         self.inputs = Layout([*base.inputs.slots, *weights])

@@ -59,6 +59,18 @@ class Check:
         return Check(self.trial, self.mode, self.order, of_sum=True, slots=self.slots)
 
     def run(self) -> None:
+        self._run()
+        # A loss has one weight, of one sign, so a rule that mistakes the other sign would pass.
+        derivative, weights = self._derivative(self.subject), self.weights
+        if all(len(np.unique(weights[span] < 0)) != 1 for span in self.weighted.spans):
+            return
+        ours, turned = derivative(self.x, weights), derivative(self.x, -weights)
+        is_odd = np.abs(ours + turned) <= self.trial.precision.allowance(ours)
+        if not is_odd[np.isfinite(ours)].all():
+            self.weights = -weights
+            self._run()
+
+    def _run(self) -> None:
         reference = self.witnesses.reference
         if reference and self.case.reference_gradient:
             self._compare_in_double(reference)
@@ -151,6 +163,8 @@ class Check:
         try:
             confirmed = verify(claims)
         except Wrong as found:
+            if claims.passes_through_half():
+                return "it casts to half precision inside; give the case a `reference`"
             is_near = found.claims.surface.x is not claims.surface.x
             finding = explain.wrong(self.name, found, self.results, self.weighted.ones(), is_near)
             raise Failed(finding) from None

@@ -88,6 +88,9 @@ class Comparison:
             same = lost & (overflows | ~np.isfinite(want))
         else:
             same = (overflows & (got == np.sign(want) * np.inf)) | (np.isnan(got) & np.isnan(want))
+            # A mask that is made of `finfo(x.dtype).min` has another value in each eltype.
+            reach = got * np.sign(want) / self.precision.largest, np.abs(want) / DOUBLE.largest
+            same |= overflows & (np.minimum(*reach) > 2.0**-4)
         return (within & np.isfinite(self.miss)) | same
 
     def _explain(self, suspects: np.ndarray, may_overflow: bool) -> None:

@@ -51,6 +51,10 @@ class Stack:
         """Create arrays on `device` and allow doubles. It nests, and restores every setting."""
         return nullcontext()
 
+    def using_narrow(self, device: str) -> AbstractContextManager[object]:
+        """The same for a cell without doubles, if allowing them changes what code means."""
+        return self.using(device)
+
     def is_array(self, value: object) -> bool:
         return isinstance(value, (np.ndarray, np.generic))
 

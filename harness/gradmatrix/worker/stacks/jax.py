@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import takewhile
 from typing import Any
 
@@ -57,8 +57,11 @@ class Jax(Stack):
 
     @contextmanager
     def using(self, device: str) -> Iterator[None]:
-        with _enable_x64(True), jax.default_device(jax.devices(device)[0]):
+        with _enable_x64(True), self.using_narrow(device):
             yield
+
+    def using_narrow(self, device: str) -> AbstractContextManager[object]:
+        return jax.default_device(jax.devices(device)[0])
 
     def is_array(self, value: object) -> bool:
         return isinstance(value, jax.Array)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
-from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -17,8 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gradmatrix.results import ELTYPES
 from gradmatrix.worker.stacks import BUILT_IN
 from gradmatrix.worker.stacks.base import Array, Flat, Module, Pullback, Stack, inexact
-from gradmatrix.worker.watch.patches import overheard, replaced
-from gradmatrix.worker.watch.tally import Element, Tally, frames, operation
+from gradmatrix.worker.stacks.torch_detector import watching
+from gradmatrix.worker.watch.patches import replaced
+from gradmatrix.worker.watch.tally import Tally
 
 try:
     import array_api_compat.torch as namespace
@@ -27,14 +26,6 @@ except ImportError:
 
 _NO_COMPAT = "array-api-compat is not installed, and names such as torch.var differ from NumPy's"
 _WIDER = {"bfloat16": "float32", "complex32": "complex64"}  # NumPy has neither
-_NOTABLE = {
-    *("select", "slice", "unbind"),
-    *("_local_scalar_dense", "item", "is_nonzero", "equal", "allclose", "_to_copy", "copy_"),
-}
-_CHECKERS = re.compile(r"/torch/(testing/|autograd/gradcheck)")
-_RELAYS = re.compile(
-    r"/worker/(stacks|watch)/|/torch/(_compile|_dynamo/eval_frame|utils/_device)\.py"
-)
 
 # For each forward pass that is under way, the modules that it has called, with their stand-ins.
 _passes: list[list[tuple[Any, Mapping[str, Array]]]] = []
@@ -67,9 +58,14 @@ class Torch(Stack):
             return f"PyTorch {torch.__version__} was built without CUDA"
         return "PyTorch finds no CUDA device"
 
-    def using(self, device: str) -> AbstractContextManager[object]:
+    @contextmanager
+    def using(self, device: str) -> Iterator[None]:
         # A device context slows every call, so it is entered only to change something.
-        return nullcontext() if torch.empty(0).device.type == device else torch.device(device)
+        with (
+            nullcontext() if torch.empty(0).device.type == device else torch.device(device),
+            torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext(),
+        ):
+            yield
 
     def is_array(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
@@ -162,17 +158,8 @@ class Torch(Stack):
             call=partial(_call_module, module),
         )
 
-    @contextmanager
-    def watch(self, tally: Tally) -> Iterator[None]:
-        watcher = _Watcher(tally)
-        # These two read a tensor's memory without passing the dispatcher.
-        with (
-            overheard(torch.Tensor, "tolist", watcher.on_export),
-            overheard(torch.Tensor, "numpy", watcher.on_export),
-            watcher,
-        ):
-            _hide_from_compiler(torch.Tensor.tolist, _Watcher.__torch_dispatch__)
-            yield
+    def watch(self, tally: Tally) -> AbstractContextManager[object]:
+        return watching(tally)
 
 
 class _Draws(TorchDispatchMode):
@@ -189,77 +176,6 @@ class _Draws(TorchDispatchMode):
         result = op(*args, **kwargs)
         self.seen |= not all(map(torch.equal, states, (one.get_state() for one in generators)))
         return result
-
-
-class _Watcher(TorchDispatchMode):
-    """Sees every operator, in backward passes and compiled extensions too."""
-
-    supports_higher_order_operators = True
-
-    def __init__(self, tally: Tally) -> None:
-        super().__init__()
-        self.tally = tally
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # or torch.compile would leave its functions uncompiled
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping imports the compiler, which takes seconds
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor) and not result.is_meta:
-            self.tally.used(result.device.type)
-        name = op.__name__.partition(".")[0]
-        if name in _NOTABLE:
-            self._on_operator(name, args, result)
-        return result
-
-    def on_export(self, result: object, tensor: Array) -> None:
-        # From a GPU they copy first, which the dispatcher has seen.
-        if tensor.device.type == "cpu" and self._stands_for_gpu(tensor):
-            self._read(tensor)
-
-    def _on_operator(self, name: str, args: Any, result: Any) -> None:
-        source = args[1] if name == "copy_" else args[0]
-        if not self._stands_for_gpu(source):
-            return
-        if name in ("_to_copy", "copy_"):
-            if result.device.type == "cpu" != source.device.type:
-                self._read(source)
-        elif name in ("equal", "allclose"):
-            self._unless_on_host(self.tally.read, 1)
-        elif name == "unbind":
-            if source.ndim == 1 and _caller().f_code.co_name == "__iter__":
-                for element in result:
-                    self._touch(element)
-        elif name in ("select", "slice"):
-            single = source.ndim == 1 and result.numel() == 1
-            # Operators written in C++ select too, as the gradient of `stack` does, at no cost.
-            if single and "CALL" not in operation(_caller()):
-                self._touch(result)
-        else:
-            self._read(source)
-
-    def _stands_for_gpu(self, tensor: Array) -> bool:
-        """In a run on the GPU, a tensor on the host is there on purpose."""
-        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
-            return False
-        return tensor.device.type != "cpu" or self.tally.scope.device != "cuda"
-
-    def _touch(self, tensor: Array) -> None:
-        self._unless_on_host(self.tally.touch, tensor.element_size(), _element(tensor))
-
-    def _read(self, tensor: Array) -> None:
-        size = tensor.numel() * tensor.element_size()
-        self._unless_on_host(self.tally.read, size, _element(tensor))
-
-    def _unless_on_host(self, report: Callable[..., None], *details: Any) -> None:
-        checking = _CHECKERS.search(_caller().f_code.co_filename)
-        if not checking and not any(_is_host_code(frame.f_code) for frame in frames()):
-            report(*details, phase="backward" if torch._C._current_graph_task_id() >= 0 else None)
 
 
 @contextmanager
@@ -330,32 +246,6 @@ def _by_backward(roots: list[Array], points: list[Array], seeds: list[Array]) ->
     finally:
         for leaf, grad in saved.values():
             leaf.grad = grad
-
-
-def _hide_from_compiler(*functions: Any) -> None:
-    """Keep torch.compile from compiling the detector. `torch.compiler.disable` takes seconds."""
-    dynamo = torch._C._dynamo.eval_frame
-    if hasattr(dynamo, "_FrameAction"):
-        never = dynamo._FrameExecStrategy(dynamo._FrameAction.SKIP, dynamo._FrameAction.SKIP)
-        for function in functions:
-            dynamo.set_code_exec_strategy(function.__code__, never)
-
-
-def _element(tensor: Array) -> Element | None:
-    if tensor.numel() != 1 or not torch._C._has_storage(tensor):
-        return None
-    return Element(tensor.untyped_storage().nbytes(), tensor.storage_offset())
-
-
-def _caller() -> FrameType:
-    """The Python code that called the operator."""
-    return next(frame for frame in frames() if not _RELAYS.search(frame.f_code.co_filename))
-
-
-def _is_host_code(code: CodeType) -> bool:
-    """Data loaders and an optimiser's step counters stay on the host when the model does not."""
-    counter = code.co_name == "_get_value" and "/torch/optim/" in code.co_filename
-    return counter or "/torch/utils/data/" in code.co_filename
 
 
 def _tensor(value: Array) -> Array:
