@@ -75,6 +75,9 @@ def test_no_more_workers_use_a_gpu_than_it_has_seats(tmp_path, monkeypatch):
             axes = [(f"c{n}", device) for n in range(30) for device in self.job.devices]
             return [Cell(case, self.job.runtime, "jax", device) for case, device in axes]
 
+        def finish(self):
+            return []
+
         def execute(self, cells):
             assert all((cell.device == "cuda") == bool(self.gpu) for cell in cells)
             time.sleep(0.01)
