@@ -265,4 +265,5 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("reports"))
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["DUALCAST_CACHE_DIR"] = empty_cache
+        os.environ["CUDA_CACHE_DISABLE"] = "1"  # or NVRTC would answer from the driver's cache
         sys.exit(main(parser.parse_args()))

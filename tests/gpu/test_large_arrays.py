@@ -37,7 +37,14 @@ def test_indices_reach_the_end(x):
     far = dc.asarray([SIZE - 1, -2, 2**31], device="cuda")
     assert x[far].tolist() == [7, 9, 1]
     assert x[x > 1].tolist() == [5, 9, 7]
-    assert x.at[far].add(1)[far].tolist() == [8, 10, 2]
+    if pytest.importorskip("cupy").__version__.startswith("13."):
+        for write in (x.at[far].add, lambda value: x.__setitem__(far, value)):
+            with pytest.raises(NotImplementedError, match="needs CuPy 14"):
+                write(1)
+    else:
+        assert x.at[far].add(1)[far].tolist() == [8, 10, 2]
+        x[far] = 3
+        assert x[far].tolist() == [3, 3, 3]
 
 
 def test_a_gradient_reaches_the_end(x):

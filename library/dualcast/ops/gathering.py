@@ -49,6 +49,17 @@ class Gather(Linear):
         return scatter_add(inputs[0].shape, cotangent, inputs[1:])
 
 
+def _check_reach(xp: Any, shape: Shape, indices: Sequence[Native]) -> None:
+    """CuPy 13 scatters with 32-bit lengths, and beyond them writes outside the array."""
+    if xp is np or not xp.__version__.startswith("13."):
+        return
+    written = index_shape(indices) + shape[len(indices) :]
+    if max(math.prod(shape[: len(indices)]), math.prod(written)) >= 2**31:
+        raise NotImplementedError(
+            "writing through index arrays needs CuPy 14 for 2³¹ positions or values, or more"
+        )
+
+
 @dataclass(frozen=True)
 class ScatterAdd(Linear):
     """Zeros, with values added at their indices. Those have 32 bits or more."""
@@ -61,6 +72,7 @@ class ScatterAdd(Linear):
     def evaluate(self, device: Device, *natives: Native) -> Native:
         values, *indices = natives
         xp, key = device.xp, tuple(indices)
+        _check_reach(xp, self.shape, indices)
         result = xp.zeros(self.shape, values.dtype)
         if not values.size:
             return result
@@ -97,6 +109,7 @@ class Put(Primitive):
     def evaluate(self, device: Device, *natives: Any) -> list[Native]:
         target, *rest = natives
         check_writable(target)
+        _check_reach(device.xp, target.shape, rest[1:])
         values, *indices = (x.copy() if may_overlap(target, x) else x for x in rest)
         if values.size:
             target[tuple(indices)] = values

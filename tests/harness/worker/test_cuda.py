@@ -96,6 +96,14 @@ def test_a_copy_is_a_read_if_it_leaves_the_gpu(monkeypatch, call):
     assert (finding.kind, finding.count, finding.bytes) == ("host-transfer", 1, 100)
 
 
+def test_what_a_solver_reads_for_itself_is_no_walk(monkeypatch):
+    assert any("libffi" in path or "_ctypes" in path for path in cupti.callers())
+    monkeypatch.setattr(cupti, "callers", lambda: ["/lib/libcuda.so.1", "/lib/libcusolver.so.12"])
+    (finding,) = observe(monkeypatch, *[(279, BASE + 4 * i, 4) for i in range(5)]).findings()
+
+    assert (finding.kind, finding.count) == ("host-transfer", 5)
+
+
 def test_a_read_by_a_helper_thread_is_put_on_the_line_that_waits_for_it(monkeypatch):
     (finding,) = observe(monkeypatch, (279, BASE, 64), threaded=True).findings()
 

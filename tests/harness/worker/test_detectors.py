@@ -5,6 +5,7 @@ import linecache
 import runpy
 import sys
 import types
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -148,6 +149,23 @@ def test_a_walk_in_compiled_code_is_seen_on_cuda(place, direction):
 
     assert (finding.kind, finding.count, finding.bytes) == ("scalar-fallback", 6, 24)
     assert (marked(finding), cell[0]) == (True, 6)
+
+
+@pytest.mark.parametrize("place", ON_CUDA)
+@pytest.mark.parametrize("name", ["svd", "eigh", "eig"])
+def test_what_cusolver_reads_is_no_fallback(place, name):
+    def factorise(xp, x):
+        matrix = x[0] * xp.sin(xp.reshape(xp.cumsum(xp.tile(x, (2400,)), 0), (120, 120)) ** 2)
+        routine = getattr(xp.linalg, name, xp.linalg.qr)  # CuPy 13 has no eig
+        with suppress(NotImplementedError):
+            routine(xp.stack([matrix] * 3) if name == "eigh" else matrix)[0].tolist()
+
+    assert not any(finding.failing for finding in observe(place, factorise))
+
+
+@pytest.mark.parametrize("place", ON_CUDA)
+def test_printing_is_a_transfer(place):
+    assert [one.kind for one in observe(place, lambda xp, x: str(x))] == ["host-transfer"]
 
 
 def a_few_named_elements(xp, x):

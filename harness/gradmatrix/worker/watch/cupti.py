@@ -43,6 +43,10 @@ LAUNCHES = {
     653: "cuLaunchKernelEx_ptsz",
 }
 
+# These read their own counters and pivots as they iterate, which is no walk of the user's.
+_SOLVERS = re.compile(r"/lib(cusolver|cusparse|cublas|cudnn|magma|torch_cuda_linalg)[^/]*$")
+_LIBC = ctypes.CDLL(None)
+_DEEPEST = 48  # native frames
 _LARGEST_ELEMENT = 16
 _ALIGNMENT = 256  # of every allocation, by the driver and by the stacks' pools
 
@@ -127,7 +131,20 @@ class Subscriber:
             copy = parameters.contents
             # Fresh scalars, such as logged losses, all lie at the start of an allocation.
             element = Element(copy.size, copy.source % _ALIGNMENT)
-            tally.read(copy.size, element if copy.size <= _LARGEST_ELEMENT else None)
+            is_element = copy.size <= _LARGEST_ELEMENT and not any(map(_SOLVERS.search, callers()))
+            tally.read(copy.size, element if is_element else None)
+
+
+def callers() -> Iterator[str]:
+    """The shared library of each native call that led here."""
+    addresses = (c_void_p * _DEEPEST)()
+    return map(_library_at, addresses[: _LIBC.backtrace(addresses, _DEEPEST)])
+
+
+@cache
+def _library_at(address: int) -> str:
+    found = (c_char_p * 4)()  # a Dl_info, which begins with the path
+    return os.fsdecode(found[0] or b"") if _LIBC.dladdr(c_void_p(address), found) else ""
 
 
 @cache

@@ -22,6 +22,7 @@ Phase = Literal["forward", "backward"]
 # A walk is one instruction that reaches this many elements. So `x[0] * x[1] * x[2]` is none, and
 # nor is a convergence check, which comes back to the same element.
 WALK = 3
+_PRINTING = ("__repr__", "__str__", "__format__")  # PyTorch walks a tensor to format it
 
 
 class Site(NamedTuple):
@@ -132,6 +133,8 @@ class Tally:
             if not is_users(code.co_filename, scope.plumbing):
                 if searching and code.co_name in scope.compiling_functions:
                     return
+                if searching and code.co_name in _PRINTING:
+                    element = None
                 backward = backward or code.co_name in scope.backward_functions
             elif searching:
                 site, searching = Site(code.co_filename, frame.f_lineno, code.co_name), False

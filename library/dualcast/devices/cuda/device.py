@@ -162,9 +162,8 @@ class CudaDevice(Device):
                 values.append(operand.tobytes())
                 views.append(None)
         key = gpu, shape, *views
-        try:
-            plan = plans[key]
-        except KeyError:
+        plan = plans.get(key)
+        if plan is None and key not in plans:
             for operand in compress(operands, views):
                 self._address(operand, gpu)
             if len(plans) >= _MOST_PLANS:

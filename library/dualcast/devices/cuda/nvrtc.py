@@ -50,7 +50,8 @@ class Compiler(ABC):
 
     def compile(self, source: Source, capability: int) -> bytes:
         """What the driver loads for a GPU of this compute capability."""
-        options = (*_OPTIONS, f"--gpu-architecture={self._architecture(capability)}")
+        lean = ["--minimal"] * (self.version >= (12, 4))  # fewer built-ins, so a quicker start
+        options = (*_OPTIONS, *lean, f"--gpu-architecture={self._architecture(capability)}")
         recipe = repr((self.version, options, source.text)).encode()
         key = hashlib.sha256(b"".join([recipe, *prelude().values()])).hexdigest()
         path = cache_folder() / f"kernels-{CACHE_FORMAT}" / key
