@@ -28,13 +28,14 @@ from gpu_workloads import Workload, workloads
 import dualcast as dc
 
 CALLS, BATCHES, SMALL = 20, 7, 1024
+LEAST_MICROSECONDS = 200_000  # for each figure, so that it outlasts the host's hiccups
 TOLERANCE = 1e-4  # of the error's norm over the reference's, for float32 arithmetic
 Row = dict[str, Any]
 
 
 def microseconds(call: Callable[[], Any], wait: Callable[[Any], object]) -> float:
-    times = []
-    for _ in range(1 + BATCHES):
+    times: list[float] = []
+    while len(times) <= BATCHES or sum(times) * CALLS < LEAST_MICROSECONDS:
         start = time.perf_counter()
         for _ in range(CALLS):
             results = call()
