@@ -60,8 +60,8 @@ class Reverse(Differentiator):
         else:
             outputs = bind_all(primitive, primals)
         moving = moving_outputs(primitive, wanted, outputs)
-        self._has_steps |= primitive.name in _STEPPED if any(moving) else primitive.name != "imag"
         if not any(moving):
+            self._has_steps |= primitive.name != "imag"
             return list(outputs)
         targets = [next(self._nodes) if moves else None for moves in moving]
         if isinstance(primitive, (Map, MapAdjoint)) or _moves_only(primitive):
@@ -129,7 +129,9 @@ class Reverse(Differentiator):
 
     def is_linear(self) -> bool:
         """Whether what is on the tape is linear: no derivative then needs a traced value."""
-        return not self._has_steps and not any(
+        if self._has_steps or any(entry.primitive.name in _STEPPED for entry in self.tape):
+            return False
+        return not any(
             node is not None and x._data is not None
             for entry in self.tape
             for node, x in zip(entry.sources, entry.inputs, strict=True)
