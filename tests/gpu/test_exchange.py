@@ -17,15 +17,25 @@ def peer(request):
     return pytest.importorskip(request.param)
 
 
+@pytest.mark.parametrize("memory", ["device", "unified", "host"])
 @pytest.mark.parametrize("eltype", ["int8", "float16", "float32", "complex64"])
-def test_dlpack_goes_both_ways(peer, eltype):
-    x = dc.asarray([1, 2, 3], eltype, device="cuda")
+def test_dlpack_goes_both_ways(peer, eltype, memory):
+    x = dc.asarray([1, 2, 3], eltype, device="cuda", memory=memory)
     theirs = peer.from_dlpack(x)
     doubled = theirs + theirs
     ours = dc.from_dlpack(doubled)
 
     assert (address(theirs), address(ours)) == (address(x), address(doubled))
     assert (ours.device, ours.dtype, ours.tolist()) == ("cuda", x.dtype, [2, 4, 6])
+
+
+@pytest.mark.parametrize("peer", ["torch", "jax.numpy"], indirect=True)
+def test_bfloat16_goes_both_ways(peer):
+    x = dc.asarray([1, 2, 3], dc.bfloat16, device="cuda")
+    theirs = peer.from_dlpack(x)
+    assert (theirs.dtype, (theirs + theirs).tolist()) == (peer.bfloat16, [2, 4, 6])
+    for back in (dc.from_dlpack(theirs), dc.asarray(theirs)):
+        assert (back.dtype, address(back._data)) == (x.dtype, address(x._data))
 
 
 def test_the_array_interface_is_taken(peer):

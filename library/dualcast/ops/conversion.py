@@ -13,6 +13,7 @@ from dualcast.core.place import Place, common_place, resolve_place
 from dualcast.core.sharing import adopt, is_native, upload
 from dualcast.core.trees import tree_map
 from dualcast.devices import get_device
+from dualcast.ops.dlpack import received
 from dualcast.ops.eltypes import converted, copied, result_type
 from dualcast.ops.joining import stack
 from dualcast.ops.operands import Structured, check_fits, operand
@@ -45,6 +46,9 @@ def asarray(
         return from_python(obj, dtype, device, memory)
     if isinstance(obj, Structured):
         obj = obj.to_dense()
+    if _is_foreign_bfloat16(obj):
+        obj = received(obj)
+        obj = obj._data if isinstance(obj._data, np.ndarray) else obj
     if not isinstance(obj, Array):
         if not hasattr(obj, "__cuda_array_interface__"):
             return _from_host(np.asanyarray(obj), dtype, resolve_place(device, memory), copy)
@@ -56,6 +60,15 @@ def asarray(
     if copy is False and result is not obj:
         raise ValueError(_NEEDS_COPY)
     return copied(obj) if copy and result is obj else result
+
+
+def _is_foreign_bfloat16(obj: Any) -> bool:
+    """PyTorch's or JAX's, which neither kind of array interface can describe."""
+    return (
+        not is_array(obj)
+        and hasattr(obj, "__dlpack__")
+        and "bfloat16" in str(getattr(obj, "dtype", ""))
+    )
 
 
 def _from_host(host: Any, dtype: DType | None, place: Place, copy: bool | None) -> Array:

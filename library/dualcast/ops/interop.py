@@ -10,15 +10,12 @@ from dualcast.core.array import Array
 from dualcast.core.errors import TracingError
 from dualcast.core.interpreter import trace_of
 from dualcast.core.methods import register
-from dualcast.core.sharing import adopt, export
-from dualcast.devices import get_device
+from dualcast.core.sharing import export
+from dualcast.ops import dlpack
 from dualcast.ops.conversion import asarray
 from dualcast.ops.eltypes import copied
 
 __all__ = ["from_dlpack"]
-
-_HOST, _CUDA, _MANAGED = 1, 2, 13  # DLPack's kinds of device
-_NO_BFLOAT16 = "NumPy and CuPy cannot hand over bfloat16: convert it with dc.astype first"
 
 
 class _HiddenError(TracingError, AttributeError):
@@ -27,10 +24,9 @@ class _HiddenError(TracingError, AttributeError):
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
     """An array on the memory of another library's, unless `copy` or `device` needs a copy."""
-    if not isinstance(x, Array):
-        is_on_gpu = x.__dlpack_device__()[0] in (_CUDA, _MANAGED)
-        x = adopt((get_device("cuda").xp if is_on_gpu else np).from_dlpack(x))
-    return asarray(x, device=device, copy=copy)
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack takes an array that has __dlpack__, not a {type(x).__name__}")
+    return asarray(x if isinstance(x, Array) else dlpack.received(x), device=device, copy=copy)
 
 
 @register("__dlpack__")
@@ -43,26 +39,25 @@ def _dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    if x.dtype.name == "bfloat16":
-        raise BufferError(_NO_BFLOAT16)
     native = export(copied(x) if copy else x, "DLPack")
     # Old libraries know only `stream`, and a consumer that they refuse asks again without the rest.
     options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
     options["copy"] = False if copy is False else None
-    return native.__dlpack__(**{name: one for name, one in options.items() if one is not None})
+    given = {name: one for name, one in options.items() if one is not None}
+    return dlpack.capsule_of(native, x.dtype, given)
 
 
 @register("__dlpack_device__")
 def _dlpack_device(x: Array) -> tuple[int, int]:
     native = export(x, "DLPack") if trace_of(x) else x._data
-    return native.__dlpack_device__() if x._place else (_HOST, 0)
+    return dlpack.device_of(native) if x._place else (dlpack.HOST, 0)
 
 
 def _cuda_array_interface(x: Array) -> dict[str, Any]:
     if x._place is None or x._place.device.xp is np:
         raise AttributeError("only an array on a GPU has __cuda_array_interface__")
     if x.dtype.name == "bfloat16":
-        raise TypeError(_NO_BFLOAT16)
+        raise TypeError("__cuda_array_interface__ has no bfloat16: use that library's from_dlpack")
     try:
         return export(x, "a function of CuPy or another GPU library").__cuda_array_interface__
     except TracingError as error:

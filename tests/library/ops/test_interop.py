@@ -88,18 +88,36 @@ def test_dlpack_shares_memory_both_ways():
     host += 1
     x += 1
     assert (taken.tolist(), given.tolist(), apart.tolist()) == ([1, 1], [1, 1], [0, 0])
-    with pytest.raises(BufferError, match="bfloat16"):
-        dc.zeros(2, dc.bfloat16).__dlpack__()
+    with pytest.raises(TypeError, match="not a list"):
+        dc.from_dlpack([1.0])
+
+
+class Foreign:
+    def __init__(self, x):
+        self.dtype, self.__dlpack__ = x.dtype, x.__dlpack__
+        self.__dlpack_device__ = x.__dlpack_device__
+
+
+def test_bfloat16_passes_through_dlpack(device):
+    x = dc.asarray([1.5, -2, 3e38], dc.bfloat16)
+    shared, taken = dc.from_dlpack(Foreign(x[::2])), dc.asarray(Foreign(x), copy=True)
+    expected = x.tolist()
+    x[:1] = 7
+    assert (shared.dtype, shared.tolist()) == (dc.bfloat16, [7, expected[2]])
+    assert (taken.dtype, taken.tolist()) == (dc.bfloat16, expected)
 
 
 @pytest.mark.peers
-def test_pytorch_and_jax_share_memory():
+@pytest.mark.parametrize("eltype", ["float32", "bfloat16"])
+def test_pytorch_and_jax_share_memory(eltype):
     torch, jnp = pytest.importorskip("torch"), pytest.importorskip("jax.numpy")
-    x, tensor = dc.zeros(2, dc.float32), torch.zeros(2)
+    x, tensor = dc.zeros(2, eltype), torch.zeros(2, dtype=getattr(torch, eltype))
     torch.from_dlpack(x).add_(1)
     dc.from_dlpack(tensor)[...] = 2
     assert (x.tolist(), tensor.tolist()) == ([1, 1], [2, 2])
-    assert dc.from_dlpack(jnp.from_dlpack(x) * 3).tolist() == [3, 3]
+    for take in (dc.from_dlpack, dc.asarray):
+        for theirs in (jnp.from_dlpack(x) * 2, tensor):
+            assert (take(theirs).dtype, take(theirs).tolist()) == (x.dtype, [2, 2])
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,10 @@ class Allocator:
         cuda, runtime = cupy.cuda, cupy.cuda.runtime
         self._cupy, self._runtime = cupy, runtime
         flags = runtime.hostAllocPortable | runtime.hostAllocMapped
+        free_host = runtime.freeHost  # at exit, the last blocks go after the module is emptied
         pinned = cuda.PythonFunctionAllocator(
             lambda size, gpu: runtime.hostAlloc(size, flags),
-            lambda address, gpu: runtime.freeHost(address),
+            lambda address, gpu: free_host(address),
         )
         self.pools = {
             "unified": cuda.MemoryPool(cuda.malloc_managed),

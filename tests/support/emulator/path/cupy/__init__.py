@@ -69,4 +69,6 @@ def asnumpy(a):
 
 
 def from_dlpack(array):
-    return array.__dlpack__(stream=1).array[...]
+    values = _np.from_dlpack(array)
+    interface = values.__array_interface__
+    return asarray(SimpleNamespace(__cuda_array_interface__=interface, owner=values))

@@ -51,7 +51,7 @@ class ndarray:
         return 2, self.data.device_id
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        return SimpleNamespace(array=self)  # only `from_dlpack` here can open it
+        return self._values.__dlpack__(max_version=max_version)
 
     def get(self):
         machine.record("download", machine.get_current_stream().ptr)
