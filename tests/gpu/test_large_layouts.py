@@ -53,3 +53,26 @@ def test_a_fused_gradient_is_numpys_and_the_same_on_every_run(seed):
     for found, wanted in zip(first, expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-9)
     assert all(np.array_equal(a, b) for run in others for a, b in zip(first, run, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_scans_gathers_and_scatters_are_numpys(seed):
+    rng = np.random.default_rng(seed)
+    shape = large_shape(rng)
+    host, axis = rng.integers(-9, 10, shape[::-1]).T[::-1], int(rng.integers(len(shape)))
+    x = dc.asarray(host[::-1].T, device="cuda").T[::-1]
+    key = (slice(None),) * axis + (rng.integers(shape[axis], size=shape[axis]),)
+    added = host.copy()
+    np.add.at(added, key, host)
+
+    assert np.array_equal(dc.to_numpy(dc.cumsum(x, axis)), np.cumsum(host, axis))
+    assert np.array_equal(dc.to_numpy(x[key]), host[key])
+    assert np.array_equal(dc.to_numpy(x.at[key].add(x)), added)
+    rounded = dc.sin(dc.astype(x, dc.float32))
+    assert dc.array_equal(dc.cumsum(rounded, axis), dc.cumsum(rounded, axis))
+
+
+def test_an_integer_product_may_have_millions_of_rows():
+    a, b = np.arange(10**7).reshape(-1, 2) % 7, np.array([[1, 2, 3], [4, 5, 6]])
+    found = dc.asarray(a, device="cuda") @ dc.asarray(b, device="cuda")
+    assert np.array_equal(dc.to_numpy(found), a @ b)

@@ -15,7 +15,7 @@ import numpy as np
 from dualcast.core.array import Array, Spec
 from dualcast.core.errors import TracingError
 from dualcast.core.place import Place, common_place, default_place, host_place
-from dualcast.core.primitive import Arrays, Fusible, Primitive
+from dualcast.core.primitive import Arrays, Fusible, OwnKernel, Primitive
 from dualcast.devices import events
 from dualcast.devices.base import Native, Shape
 from dualcast.fusion.loop import CACHED_FUNCTIONS, Loop, copy_native
@@ -246,6 +246,8 @@ def run_routine(
             copy_native(device, one, one.dtype, memory) if isinstance(one, np.generic) else one
             for one in operands
         ]
+    if isinstance(primitive, OwnKernel) and device.xp is not np:
+        return primitive.launch(place, *operands)
     with _NOTHING if primitive.is_view else np.errstate(all="ignore"):
         found = primitive.evaluate(device, *operands)
     natives = found if isinstance(found, list) else [found]

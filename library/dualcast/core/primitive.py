@@ -17,7 +17,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from dualcast.core.array import Array, Spec
 from dualcast.core.place import Place
-from dualcast.devices.base import Device
+from dualcast.devices.base import Device, Native
 from dualcast.fusion.loop import Loop
 
 Arrays: TypeAlias = "Sequence[Array]"
@@ -90,6 +90,14 @@ class Linear(Primitive):
 
     def remembers(self, inputs: Arrays, wanted: Sequence[bool]) -> Sequence[bool]:
         return [x.dtype.kind in "biu" for x in inputs]
+
+
+class OwnKernel(Primitive):
+    """On a GPU it runs kernels of ours, and not CuPy's. `evaluate` is then for NumPy alone."""
+
+    def launch(self, place: Place, *natives: Any) -> list[Native]:
+        """The outputs, which it gets from the device, in the place's kind of memory."""
+        raise NotImplementedError
 
 
 class Fusible(Primitive):

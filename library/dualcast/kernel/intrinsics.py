@@ -97,7 +97,8 @@ def _atomic(op: str, kinds: str, array: Any, index: Any, *values: Any) -> Any:
     if not isinstance(cell, Cell):
         raise TypeError(f"{op} takes an array and the index of one element, not {described(cell)}")
     if dtypes.kind(cell.dtype) not in kinds or cell.buffer.space == "local":
-        raise TypeError(f"{op} does not work on a {cell.buffer.space} array of {cell.dtype}")
+        what = "a local array" if cell.buffer.space == "local" else f"an array of {cell.dtype}"
+        raise TypeError(f"{op} does not work on {what}")
     old = builder.step(op, [cell.buffer, cell.offset, *map(cell.storable, values)], cell.dtype)
     old.weak = cell.weak
     return old

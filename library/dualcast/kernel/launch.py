@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,14 +37,19 @@ class Launch(Primitive):
     def evaluate(self, device: Device, *natives: Any) -> list[Native]:
         for position in self.writes:
             check_writable(natives[position])
-        arguments = []
-        for native, rank in zip(natives, self.ranks, strict=True):
-            arguments.append(native)
-            if rank:
-                arguments += map(np.int64, (*native.shape, *_strides(native)))
+        arguments = launch_arguments(natives, self.ranks)
         if math.prod(self.grid):
             device.launch(self.function, self.grid, self.block, arguments)
         return []
+
+
+def launch_arguments(natives: Sequence[Any], ranks: Sequence[int]) -> list[Any]:
+    arguments = []
+    for native, rank in zip(natives, ranks, strict=True):
+        arguments.append(native)
+        if rank:
+            arguments += map(np.int64, (*native.shape, *_strides(native)))
+    return arguments
 
 
 def _strides(native: Native) -> list[int]:

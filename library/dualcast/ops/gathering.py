@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from dualcast.core.array import Array, Spec
-from dualcast.core.basic import check_writable, may_overlap
+from dualcast.core.basic import Assign, check_writable, may_overlap
 from dualcast.core.errors import TracingError
 from dualcast.core.interpreter import bind, bind_all, note_read, stager, trace_of, unstaged
-from dualcast.core.primitive import Arrays, Linear, Primitive
+from dualcast.core.place import Place
+from dualcast.core.primitive import Arrays, Linear, OwnKernel, Primitive
 from dualcast.devices.base import Device, Native, Shape
 from dualcast.ops.creation import positions
 from dualcast.ops.eltypes import converted, copied, placed
 from dualcast.ops.functions import where
+from dualcast.ops.index_kernels import add_at, read_at, write_at
 from dualcast.ops.reductions import count_nonzero
 from dualcast.ops.views import broadcast_to, reshape
 from dualcast.scalar import dtypes
@@ -33,7 +35,7 @@ def index_shape(indices: Arrays) -> Shape:
 
 
 @dataclass(frozen=True)
-class Gather(Linear):
+class Gather(OwnKernel, Linear):
     """Takes an array and its indices."""
 
     def describe(self, *inputs: Array) -> Spec:
@@ -42,26 +44,22 @@ class Gather(Linear):
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
         x, *indices = natives
-        # With an axis added, no library takes a 0-d index for an integer and gives a view.
-        return x[tuple(index[None] for index in device.xp.broadcast_arrays(*indices))][0, ...]
+        # With an axis added, NumPy does not take a 0-d index for an integer and give a view.
+        return x[tuple(index[None] for index in np.broadcast_arrays(*indices))][0, ...]
+
+    def launch(self, place: Place, *natives: Native) -> list[Native]:
+        x, *indices = natives
+        shape = index_shape(indices) + x.shape[len(indices) :]
+        values = place.device.empty(shape, x.dtype, place.memory)
+        read_at(place.device, x, values, indices)
+        return [values]
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return scatter_add(inputs[0].shape, cotangent, inputs[1:])
 
 
-def _check_reach(xp: Any, shape: Shape, indices: Sequence[Native]) -> None:
-    """CuPy 13 scatters with 32-bit lengths, and beyond them writes outside the array."""
-    if xp is np or not xp.__version__.startswith("13."):
-        return
-    written = index_shape(indices) + shape[len(indices) :]
-    if max(math.prod(shape[: len(indices)]), math.prod(written)) >= 2**31:
-        raise NotImplementedError(
-            "writing through index arrays needs CuPy 14 for 2³¹ positions or values, or more"
-        )
-
-
 @dataclass(frozen=True)
-class ScatterAdd(Linear):
+class ScatterAdd(OwnKernel, Linear):
     """Zeros, with values added at their indices. Those have 32 bits or more."""
 
     shape: Shape
@@ -71,19 +69,17 @@ class ScatterAdd(Linear):
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
         values, *indices = natives
-        xp, key = device.xp, tuple(indices)
-        _check_reach(xp, self.shape, indices)
-        result = xp.zeros(self.shape, values.dtype)
-        if not values.size:
-            return result
-        if xp is np or values.dtype.kind == "f":
-            xp.add.at(result, key, values)
-        elif values.dtype.kind == "c":  # CuPy adds neither complex nor signed 64-bit numbers
-            xp.add.at(result.real, key, values.real)
-            xp.add.at(result.imag, key, values.imag)
-        else:
-            xp.add.at(result.view(dtypes.uint64), key, values.astype(dtypes.uint64))
+        result = np.zeros(self.shape, values.dtype)
+        if values.size:
+            np.add.at(result, tuple(indices), values)
         return result
+
+    def launch(self, place: Place, *natives: Native) -> list[Native]:
+        values, *indices = natives
+        result = place.device.empty(self.shape, values.dtype, place.memory)
+        Assign(values.dtype, values.dtype).evaluate(place.device, result, values.dtype.type(0))
+        add_at(place.device, result, values, indices)
+        return [result]
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return bind(Gather(), cotangent, *inputs[1:])
@@ -109,9 +105,11 @@ class Put(Primitive):
     def evaluate(self, device: Device, *natives: Any) -> list[Native]:
         target, *rest = natives
         check_writable(target)
-        _check_reach(device.xp, target.shape, rest[1:])
         values, *indices = (x.copy() if may_overlap(target, x) else x for x in rest)
-        if values.size:
+        if device.xp is not np:
+            shape = index_shape(indices) + target.shape[len(indices) :]
+            write_at(device, target, device.xp.broadcast_to(values, shape), indices)
+        elif values.size:
             target[tuple(indices)] = values
         return []
 

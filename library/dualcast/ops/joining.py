@@ -16,7 +16,7 @@ from dualcast.devices.base import Device, Native
 from dualcast.ops.axes import as_shape, integers, one_axis, resized
 from dualcast.ops.eltypes import astype, copied, placed, promoted
 from dualcast.ops.operands import operand
-from dualcast.ops.slicing import Overwrite, along
+from dualcast.ops.slicing import Overwrite, along, concatenated
 from dualcast.ops.views import (
     atleast_1d,
     atleast_2d,
@@ -46,7 +46,7 @@ class Concat(Linear):
         return Spec(resized(inputs[0].shape, self.axis, self.bounds[-1]), inputs[0].dtype)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return device.xp.concatenate(natives, self.axis)
+        return concatenated(device, natives, self.axis)
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return along(cotangent, self.axis, slice(*self.bounds[position : position + 2]))

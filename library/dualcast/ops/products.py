@@ -122,8 +122,19 @@ def matmul(x1: Any, x2: Any, /) -> Any:
     dtype = result_type(a, b)
     if a.ndim == b.ndim == 2 and a.shape[0] == b.shape[1] == 1:  # CuPy would round each product
         return fused(_dot, a, matrix_transpose(b), axes=(1,), keepdims=True, dtype=dtype)
+    if _is_beyond_cupy(a, b, dtype):
+        return _contracted(_dot, expand_dims(a, -1), expand_dims(b, -3), -2)
     inside = dtypes.float32 if dtype.name == "bfloat16" else dtype
     return converted(bind(Matmul(), converted(a, inside), converted(b, inside)), dtype)
+
+
+def _is_beyond_cupy(a: Array, b: Array, dtype: DType) -> bool:
+    """Its kernel for integers has a grid of up to 65,535 blocks of 64 rows, and 32-bit offsets."""
+    if dtypes.is_inexact(dtype) or a.device != "cuda":
+        return False
+    rows, columns = a.shape[-2], b.shape[-1]
+    size = math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * rows * columns
+    return max(rows, columns) > 65535 * 64 or max(a.size, b.size, size) >= 2**31
 
 
 def dot(a: Any, b: Any, /) -> Any:

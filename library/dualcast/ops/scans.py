@@ -6,9 +6,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dualcast.core.array import Array, Spec
 from dualcast.core.interpreter import bind, constant
-from dualcast.core.primitive import Arrays, Derivatives, Linear, Primitive
+from dualcast.core.place import Place
+from dualcast.core.primitive import Arrays, Derivatives, Linear, OwnKernel
 from dualcast.devices.base import Device, Native
 from dualcast.ops.axes import one_axis, resized
 from dualcast.ops.creation import full
@@ -17,6 +20,7 @@ from dualcast.ops.functions import maximum, minimum, rint
 from dualcast.ops.joining import concat
 from dualcast.ops.operands import operand
 from dualcast.ops.pointwise import fused
+from dualcast.ops.scan_kernel import scan
 from dualcast.ops.slicing import along
 from dualcast.ops.views import atleast_1d, broadcast_to, flip, ravel
 from dualcast.scalar import dtypes
@@ -26,34 +30,35 @@ from dualcast.scalar.operand import op
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
-def _accumulate(routine: Any, x: Native, axis: int) -> Native:
-    # CuPy takes its fast scan only where no axis is named.
-    return routine(x, axis if x.ndim > 1 else None, x.dtype) if x.size else x.copy()
-
-
 @dataclass(frozen=True)
-class RunningSum(Linear):
+class RunningSum(OwnKernel, Linear):
     axis: int
 
     def describe(self, *inputs: Array) -> Spec:
         return inputs[0]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return _accumulate(device.xp.cumsum, natives[0], self.axis)
+        return np.cumsum(natives[0], self.axis, natives[0].dtype)
+
+    def launch(self, place: Place, *natives: Native) -> list[Native]:
+        return [scan(place, natives[0], self.axis, np.add)]
 
     def adjoint(self, cotangent: Array, position: int, *inputs: Array) -> Array:
         return flip(bind(self, flip(cotangent, self.axis)), self.axis)
 
 
 @dataclass(frozen=True)
-class RunningProduct(Primitive):
+class RunningProduct(OwnKernel):
     axis: int
 
     def describe(self, *inputs: Array) -> Spec:
         return inputs[0]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return _accumulate(device.xp.cumprod, natives[0], self.axis)
+        return np.cumprod(natives[0], self.axis, natives[0].dtype)
+
+    def launch(self, place: Place, *natives: Native) -> list[Native]:
+        return [scan(place, natives[0], self.axis, np.multiply)]
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         # dy[k] = x[k] dy[k-1] + y[k-1] dx[k], solved by doubling. It never divides, so it holds

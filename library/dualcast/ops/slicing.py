@@ -51,6 +51,12 @@ class Slice(Linear):
         return bind(Overwrite(self.key), x, value)
 
 
+def concatenated(device: Device, natives: Sequence[Native], axis: int) -> Native:
+    # CuPy joins many small pieces in one kernel, for which it cuts their strides to 32 bits.
+    near = [x.copy() if x.nbytes < 2**31 <= max(map(abs, x.strides)) else x for x in natives]
+    return device.xp.concatenate(near, axis)
+
+
 @dataclass(frozen=True)
 class Embed(Linear):
     """Zeros, with each input added at its key. Only a lone input may be half precision."""
@@ -81,7 +87,7 @@ class Embed(Linear):
     def evaluate(self, device: Device, *natives: Native) -> Native:
         if self._tiling:
             axis, order = self._tiling
-            return device.xp.concatenate([natives[i].reshape(shape) for i, shape in order], axis)
+            return concatenated(device, [natives[i].reshape(shape) for i, shape in order], axis)
         result = device.xp.zeros(self.shape, natives[0].dtype)
         result[_native_key(self.keys[0])] = natives[0]
         for key, native in zip(self.keys[1:], natives[1:], strict=True):

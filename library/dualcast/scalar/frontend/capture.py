@@ -96,6 +96,9 @@ def fingerprint(boundary: Boundary, value: Any, role: Role) -> Hashable:
 
 
 def _is_library_function(function: Any) -> bool:
+    """Python runs such a function on stand-ins, where any other is compiled from its source."""
+    if "_IS_DEVICE_CODE" in function.__globals__:
+        return False
     package = function.__globals__.get("__name__", "").partition(".")[0]
     return package in ("numpy", "dualcast") or function in library.MEANINGS
 
