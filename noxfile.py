@@ -87,6 +87,19 @@ def gpu_tests(session: nox.Session) -> None:
 
 
 @nox.session(default=False, venv_backend="none")
+def sanitize(session: nox.Session) -> None:
+    """Run dualcast's cases under compute-sanitizer. Arguments go to pytest, such as `-n 8`."""
+    require_own_environment(session)
+    session.run(
+        *("compute-sanitizer", "--error-exitcode=1", "--show-backtrace=device", "--padding=32"),
+        *(sys.executable, "-m", "pytest", "-p", "support.unpooled", "-o", "testpaths=cases"),
+        *("--gm-stack=dualcast", "--gm-device=cuda", *session.posargs),
+        env={"PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], "tests"])},
+        external=True,
+    )
+
+
+@nox.session(default=False, venv_backend="none")
 def merge(session: nox.Session) -> None:
     """Join results and compare them with the baseline: nox -s merge -- shards/*"""
     run(session, "merge")
