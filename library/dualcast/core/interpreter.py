@@ -241,7 +241,7 @@ def run_routine(
     primitive: Primitive, place: Place, specs: Sequence[Spec], operands: Sequence[Any]
 ) -> list[Native]:
     device, memory = place
-    if not primitive.has_effect:  # effects take host numbers by value
+    if not (primitive.has_effect or primitive.takes_numbers):
         operands = [
             copy_native(device, one, one.dtype, memory) if isinstance(one, np.generic) else one
             for one in operands

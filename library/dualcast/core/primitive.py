@@ -27,6 +27,7 @@ Derivatives: TypeAlias = "Sequence[Array | None]"  # None is a zero that was nev
 class Primitive:
     is_view: ClassVar[bool] = False  # its output may share its first input's memory
     has_effect: ClassVar[bool] = False  # under jit it runs on every call, in order
+    takes_numbers: ClassVar[bool] = False  # as NumPy scalars on the host, as effects always do
     writes: tuple[int, ...] = ()  # the inputs that an effect changes in place
 
     @property

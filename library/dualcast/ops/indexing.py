@@ -11,7 +11,16 @@ import numpy as np
 from dualcast.core.array import INTEGER_ADVICE, Array
 from dualcast.core.basic import Reshape, host_number
 from dualcast.core.guard import note_scalar_indexing
-from dualcast.core.interpreter import bind, is_differentiated, note_read, stager, trace_of
+from dualcast.core.interpreter import (
+    bind,
+    interpreters,
+    is_differentiated,
+    is_number,
+    is_within,
+    note_read,
+    stager,
+    trace_of,
+)
 from dualcast.core.methods import register
 from dualcast.core.place import default_place
 from dualcast.core.rebinding import rebind, write
@@ -25,6 +34,7 @@ from dualcast.ops.gathering import Gather, index_shape, put, replaced, scatter_a
 from dualcast.ops.operands import check_fits, operand
 from dualcast.ops.slicing import Key, Overwrite, Slice, embed, sliced_shape
 from dualcast.ops.views import broadcast_to, moveaxis, reshape, standalone
+from dualcast.ops.windows import in_bounds, window
 from dualcast.scalar import dtypes
 from dualcast.scalar.operand import NUMBERS
 
@@ -91,10 +101,11 @@ def _width(entry: Any) -> int:
     return entry.ndim if getattr(entry, "dtype", None) == dtypes.bool_ else 1
 
 
-def _in_bounds(index: int, axis: int, size: int) -> int:
-    if not -size <= index < size:
-        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
-    return index % size
+def _is_integer(entry: Any) -> bool:
+    """Whether it is an array that stands for an integer of Python's or NumPy's."""
+    if not isinstance(entry, Array) or entry.dtype.kind not in "iu":
+        return False
+    return is_number(entry, next(iter(interpreters()), None))
 
 
 def _index_arrays(x: Array, entry: Any, axis: int) -> list[Array]:
@@ -107,11 +118,14 @@ def _index_arrays(x: Array, entry: Any, axis: int) -> list[Array]:
             return list(true_positions(reshape(entry, entry.shape or 1), "indexing with a mask"))
         if entry.size and not x.shape[axis]:
             raise IndexError(f"axis {axis} has size 0, so any index is out of bounds")
+        size = x.shape[axis]
+        if entry._place is None and not is_within(entry, -size, size - 1):
+            raise IndexError(f"an integer index is out of bounds for axis {axis} with size {size}")
         return [converted(placed(x, entry)[1], dtypes.int64)]
     if is_mask:
         return [upload(one, place) for one in np.atleast_1d(entry).nonzero()]
     for extreme in (entry.min(), entry.max()) if entry.size else ():
-        _in_bounds(int(extreme), axis, x.shape[axis])
+        in_bounds(int(extreme), axis, x.shape[axis])
     return [upload(entry.astype(dtypes.int64), place)]
 
 
@@ -130,7 +144,7 @@ def select(x: Array, index: Any) -> Selection:
         if isinstance(entry, slice):
             key.append(range(x.shape[axis])[entry])
         elif isinstance(entry, int):
-            key.append(_in_bounds(entry, axis, x.shape[axis]))
+            key.append(in_bounds(entry, axis, x.shape[axis]))
         elif entry is ...:
             key += map(range, x.shape[axis : axis + width])
         elif entry is None:
@@ -165,8 +179,27 @@ def _offset(x: Array) -> Hashable:
     return native.ctypes.data - base.ctypes.data if isinstance(base, np.ndarray) else 0
 
 
+def _narrowed(x: Array, index: Any) -> tuple[Array, Any]:
+    """Turns each such integer into a view and a 0, unless the index gives a copy anyway."""
+    entries = list(index) if isinstance(index, tuple) else [index]
+    if not any(map(_is_integer, entries)):
+        return x, index
+    entries = list(map(_entry, entries))
+    spare, axis = x.ndim - sum(map(_width, entries)), 0
+    is_plain = all(_is_integer(one) or not hasattr(one, "dtype") for one in entries)
+    is_element = spare == 0 and all(_is_integer(one) or type(one) is int for one in entries)
+    if is_plain and not is_element and spare >= 0 and sum(one is ... for one in entries) <= 1:
+        for position, entry in enumerate(entries):
+            if _is_integer(entry):
+                x, entries[position] = window(x, axis, entry), 0
+            axis += spare if entry is ... else _width(entry)
+    return x, tuple(entries)
+
+
 @register("__getitem__")
 def getitem(x: Array, index: Any) -> Array:
+    if interpreters():
+        x, index = _narrowed(x, index)
     selection = select(x, index)
     if selection.is_element:
         _guard(x, selection.key)
