@@ -17,7 +17,7 @@ from dualcast.fusion.loop import Loop, Output, conversion, copy_native, copying
 from dualcast.scalar import dtypes
 from dualcast.scalar.dtypes import DType
 
-READ_ONLY = "this array is a broadcast or read-only view: write to a copy of it"
+READ_ONLY = "this array is a broadcast, read-only or byte-swapped: write to a copy of it"
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,10 @@ def adopt(native: Native, place: Place | None = None, dtype: DType | None = None
     if isinstance(native, np.ndarray):
         if isinstance(native, np.ma.MaskedArray):
             raise TypeError("dualcast has no masked arrays: pass x.filled(value)")
+        is_swapped = native.dtype != dtype
         native, place = np.asarray(native, dtype), place or host_place()
+        if is_swapped:  # this is a copy, where a write would be lost
+            native.flags.writeable = False
     else:
         device = get_device("cuda")
         place = Place(device, device.memory_of(native) or "device")

@@ -61,6 +61,8 @@ def table_leaf(sequence: Any) -> Leaf | None:
         return None
     if any(key[0] is Array for key in samples) and any(getattr(one, "shape", ()) for one in items):
         return None
+    if all(type(one) is int for one in samples.values()) and max(items) >= 1 << 63:
+        return Leaf(dtypes.uint64, False, shape)
     types = [
         one._type if isinstance(one, Array) else dtypes.type_of(one) for one in samples.values()
     ]

@@ -18,6 +18,8 @@ from dualcast.ops.operands import check_fits, excess, is_integer, operand, opera
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder
 from dualcast.scalar.dtypes import DType, Type
+from dualcast.scalar.frontend.arithmetic import apply_exactly
+from dualcast.scalar.frontend.flow import is_compiling
 from dualcast.scalar.operand import NUMBERS, Operand, Signature, apply
 from dualcast.scalar.table import ROWS
 
@@ -30,7 +32,7 @@ def elementwise(name: str, *values: Any) -> Any:
     arrays = list(values)
     if not all(type(value) is Array and not value._weak for value in values):
         if any(isinstance(value, Operand) for value in values):
-            return apply(name, *values)
+            return apply_exactly(name, *values) if is_compiling() else apply(name, *values)
         if name == "pow" and is_integer(values[1]):
             values = _power_operands(operand(values[0]), values[1])
             if type(values[1]) is int and values[1] in _SMALL_POWERS:

@@ -9,9 +9,15 @@ from typing import Any
 
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.dtypes import DType, Type
-from dualcast.scalar.operand import Operand, Row, apply, type_of
+from dualcast.scalar.operand import COMPARISONS, Operand, Row, apply, type_of
 from dualcast.scalar.simplify import simplify
 from dualcast.scalar.table import ROWS
+
+# Its ulp over float32's, its least number above 0, and its largest.
+_HALF_STEPS = {
+    "float16": (2.0**13, 2.0**-24, 65504.0),
+    "bfloat16": (2.0**16, 2.0**-133, (2 - 2.0**-7) * 2.0**127),
+}
 
 
 class Symbol(Operand):
@@ -36,6 +42,11 @@ class Symbol(Operand):
 
     def __bool__(self) -> bool:
         raise TypeError("this value is known only on the device, so Python cannot branch on it")
+
+
+def _held_as(operand: Any) -> DType:
+    """A Python constant counts as a float, since it is made to fit what it meets."""
+    return getattr(operand, "dtype", dtypes.float64)
 
 
 class Builder:
@@ -132,10 +143,29 @@ class Builder:
     def apply(self, row: Row, operands: Sequence[Any]) -> Symbol:
         types = [type_of(operand) for operand in operands]
         signature = row.signature(types)
+        if row.name in COMPARISONS and dtypes.differ_in_sign(*map(_held_as, operands)):
+            return self._compare_across_signs(row, *operands)
         args = [self.convert(*pair) for pair in zip(operands, signature.operands, strict=True)]
         result = self.convert(self._compute(row, args, signature.result), signature.result)
         result.weak = all(map(dtypes.is_weak, types[1:] if row.name == "where" else types))
         return result
+
+    def _compare_across_signs(self, row: Row, a: Any, b: Any) -> Symbol:
+        """Exact, as in NumPy 2. A negative number is to any unsigned one as -1 is to 0."""
+        is_first = a.dtype.kind == "i"
+        if_negative = apply(row.name, *((-1, 0) if is_first else (0, -1)))
+        unsigned = self.apply(row, [self.convert(one, dtypes.uint64) for one in (a, b)])
+        return apply("where", (a if is_first else b) < 0, if_negative, unsigned)
+
+    def _next_half(self, x: Symbol, toward: Symbol) -> Symbol:
+        """The step to the next float32, which would be rounded away, scaled to half precision."""
+        scale, least, most = _HALF_STEPS[x.dtype.name]
+        start = self.convert(x, dtypes.float32)
+        near = apply("nextafter", start, toward)
+        step = apply("copysign", apply("maximum", abs(near - start) * scale, least), near - start)
+        moved = apply("copysign", start + step, near)
+        moved = apply("where", apply("isinf", start), apply("sign", near) * most, moved)
+        return apply("where", near == start, near, moved)
 
     def _compute(self, row: Row, args: list[Symbol], dtype: DType) -> Any:
         known = [arg.atom.value if isinstance(arg.atom, ir.Const) else None for arg in args]
@@ -147,6 +177,8 @@ class Builder:
             return self.step("where", args, dtype) if known[0] is None else args[2 - bool(known[0])]
         if row.name == "pow" and known[1] is not None and known[1] in (1, 2):
             return args[0] if known[1] == 1 else self.apply(ROWS["square"], args[:1])
+        if row.name == "nextafter" and dtypes.is_half(dtype):
+            return self._next_half(*args)
         wide = [self.convert(arg, dtypes.widened(arg.dtype)) for arg in args]
         return self.step(row.name, wide, dtypes.widened(dtype))
 

@@ -71,6 +71,11 @@ def is_half(dtype: DType) -> bool:
     return dtype.itemsize == 2 and kind(dtype) == "f"
 
 
+def differ_in_sign(first: DType, second: DType) -> bool:
+    """Whether they are uint64 and a signed integer, whose values no one eltype holds."""
+    return {first.kind, second.kind} == {"i", "u"} and uint64 in (first, second)
+
+
 def widened(dtype: DType) -> DType:
     """The eltype that arithmetic runs in: half precision is only ever stored."""
     return float32 if is_half(dtype) else dtype

@@ -62,6 +62,7 @@ class Row:
 
 
 ROWS: dict[str, Row] = {}
+COMPARISONS = frozenset(["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"])
 
 # NumPy's ufuncs whose names differ from the Array API's.
 UFUNC_ROWS = {
@@ -181,6 +182,10 @@ def _evaluate(row: Row, numbers: Sequence[Any]) -> Any:
     values = [dtypes.cast_number(*pair) for pair in zip(numbers, signature.operands, strict=True)]
     if dtypes.kind(signature.operands[0]) in row.unchanged:
         result = values[0]
+    elif row.name in COMPARISONS and all(isinstance(one, np.integer) for one in numbers):
+        result = row.numpy(float(int(numbers[0]) - int(numbers[1])), 0)  # exact across signs
+    elif row.name == "nextafter":  # whose step depends on the eltype
+        result = row.numpy(*values)
     else:
         with np.errstate(all="ignore"):
             result = row.numpy(*(dtypes.cast(one, dtypes.widened(one.dtype)) for one in values))

@@ -246,3 +246,42 @@ def test_every_function_of_a_large_module_is_matched_with_its_source():
     functions = [one for one in vars(dataclasses).values() if inspect.isfunction(one)]
     assert len(functions) > 20
     assert all(map(definition_of, functions))
+
+
+class Span(NamedTuple):
+    low: float
+    high: float
+
+    def __bool__(self):
+        return bool(self.low < self.high)
+
+    def __len__(self):
+        return 3
+
+    def __iter__(self):
+        return iter(map(float, (self.low, (self.low + self.high) / 2, self.high)))
+
+    def __contains__(self, x):
+        return self.low <= x <= self.high
+
+    def __iadd__(self, x):
+        return Span(self.low, self.high + x)
+
+
+def test_a_records_special_methods_are_its_own():
+    def f(x, y):
+        span = Span(x, y)
+        span += 1
+        return 1.0 if span else 0.0, len(span) * sum(span), x * (0.5 in span)
+
+    assert_as_python(f)
+
+
+def test_numpys_isclose():
+    assert_as_python(lambda x, y: x * np.isclose(x, y, rtol=0.5, atol=0.1))
+
+
+@pytest.mark.parametrize("f", [lambda x: pow(x, 5, 7), lambda x: min(x, 1, key=abs)])
+def test_a_form_that_device_code_lacks_goes_by_the_users_name(f):
+    with pytest.raises(dc.CompileError, match=r"(pow|min)\(\) in device code"):
+        dc.broadcast(f, dc.asarray(X))

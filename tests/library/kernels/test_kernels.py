@@ -361,3 +361,29 @@ def test_a_launch_does_not_change_what_a_gradient_remembers():
         return total
 
     assert dc.grad(loss)(dc.ones(2)).tolist() == [2, 2]
+
+
+def test_a_tuple_or_a_vector_is_repeated_down_a_matrix(device):
+    @dc.kernel
+    def fill(a, b, c, v):
+        a[:] = (1, 2, 3)
+        b[:] = v
+        c[:] = ((1, 2), v[1:])
+        v[:2] = (v[1, ...], v[0, ...])
+
+    a, b, c, v = dc.zeros((3, 3)), dc.zeros((2, 3)), dc.zeros((2, 2)), dc.arange(3.0)
+    fill[1, 1](a, b, c, v)
+    found = a.tolist(), b.tolist(), c.tolist(), v.tolist()
+    assert found == ([[1, 2, 3]] * 3, [[0, 1, 2]] * 2, [[1, 2]] * 2, [1, 0, 2])
+
+
+def test_a_byte_swapped_array_is_read_but_never_written():
+    @dc.kernel
+    def copy(source, target):
+        target[:] = source
+
+    swapped, plain = np.array([1, 2], ">f8"), np.zeros(2)
+    copy[1, 1](swapped, plain)
+    assert plain.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="byte-swapped"):
+        copy[1, 1](plain, swapped)

@@ -25,7 +25,7 @@ from dualcast.scalar.frontend.values import (
     primal,
     truth,
 )
-from dualcast.scalar.operand import NUMBERS, apply, type_of
+from dualcast.scalar.operand import COMPARISONS, NUMBERS, apply, type_of
 
 # For each, its row of the table and its name in the operator module.
 OPERATORS: dict[type, tuple[str, str]] = {
@@ -53,6 +53,10 @@ OPERATORS: dict[type, tuple[str, str]] = {
     ast.GtE: ("greater_equal", "ge"),
 }
 _LOGICAL = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert)
+_SEE_HIGH_BITS = COMPARISONS.union(
+    ["floor_divide", "remainder", "fmod", "pow", "minimum", "maximum"],
+    ["bitwise_left_shift", "bitwise_right_shift"],
+)
 _KEEP_NATURAL = (ast.Add, ast.Mult, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.RShift)
 
 
@@ -76,10 +80,25 @@ def operate(kind: type, *operands: Any) -> Any:
         values = alike(*values)
     if kind is ast.Pow and all(kind_of(value) in "iu" for value in values):
         values[1] = _integer_exponent(*values)
-    result, flow = known(apply(row, *values)), current()
+    result, flow = known(apply_exactly(row, *values)), current()
     if kind in _KEEP_NATURAL and isinstance(result, Symbol) and all(map(flow.is_natural, values)):
         return flow.natural(result) if result.weak else result
     return result
+
+
+def apply_exactly(row: str, *values: Any) -> Any:
+    """Only the result wraps round, and not a run-time Python integer that meets a narrow eltype."""
+    values = tuple(map(number, values))
+    is_integral = all(kind_of(x) in "iu" and not isinstance(x, Dual) for x in values)
+    if not is_integral or row not in _SEE_HIGH_BITS:
+        return apply(row, *values)
+    if row in COMPARISONS:
+        is_exact = any(type_of(x) == dtypes.uint64 for x in values)
+        return apply(row, *(values if is_exact else alike(*values)))
+    types = list(map(type_of, values))
+    if all(map(dtypes.is_weak, types)) or not any(isinstance(x, Symbol) and x.weak for x in values):
+        return apply(row, *values)
+    return convert(apply(row, *alike(*values)), dtypes.promote(*types))
 
 
 def alike(*values: Any) -> list[Any]:
@@ -94,7 +113,7 @@ def alike(*values: Any) -> list[Any]:
 
 def _compared(row: str, a: Any, b: Any) -> Any:
     """Gives a Python bool, so that `(x > 0) - (x < 0)` counts."""
-    return truth(apply(row, *alike(primal(a), primal(b))))
+    return truth(apply_exactly(row, primal(a), primal(b)))
 
 
 def _integer_exponent(base: Any, exponent: Any) -> Any:
@@ -147,6 +166,8 @@ def compare(kind: type, a: Any, b: Any) -> Any:
     if kind in (ast.Is, ast.IsNot):
         return identical(a, b) == (kind is ast.Is)
     if kind in (ast.In, ast.NotIn):
+        if isinstance(b, Record) and (method := b.method("__contains__")):
+            return truth(method(a)) if kind is ast.In else negation(method(a))
         if isinstance(b, str):
             return (a in b) == (kind is ast.In)
         found = fold(b, False, lambda seen, item: seen | truth(operate(ast.Eq, a, item)))

@@ -151,7 +151,9 @@ class Recorder:
         if isinstance(value, FunctionType) and not _is_library_function(value):
             return outside.python_function(self, position, value)
         if isinstance(value, (FunctionType, *_NATIVE_FUNCTIONS)):
-            return library.MEANINGS.get(value) or partial(outside.library_function, value)
+            return partial(
+                library.call if value in library.MEANINGS else outside.library_function, value
+            )
         if isinstance(value, MethodType):
             return partial(field("__func__", Role.CAPTURED), field("__self__", Role.CAPTURED))
         if isinstance(value, partial):

@@ -236,7 +236,7 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     if not isinstance(container, (View, List)):
         raise TypeError(
             f"cannot assign into {described(container)}: device code changes only arrays, Refs, "
-            "and lists that it made itself"
+            "lists that it made itself, and what dc.local_array and dc.shared_array give"
         )
     container[index] = value
 

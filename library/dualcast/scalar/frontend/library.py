@@ -6,6 +6,7 @@ import ast
 import cmath
 import dataclasses
 import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -17,7 +18,7 @@ import numpy as np
 from dualcast.scalar import dtypes
 from dualcast.scalar.builder import Symbol
 from dualcast.scalar.dual import Dual
-from dualcast.scalar.frontend.arithmetic import OPERATORS, alike, operate
+from dualcast.scalar.frontend.arithmetic import OPERATORS, alike, apply_exactly, operate
 from dualcast.scalar.frontend.flow import current
 from dualcast.scalar.frontend.joining import UNUSED
 from dualcast.scalar.frontend.records import Record, attribute
@@ -93,8 +94,34 @@ def _summand(x: Any) -> Any:
     return convert(x, dtypes.uint64 if kind_of(x) == "u" else dtypes.int64)
 
 
-def _total(x: Any) -> Any:
-    return _elements(x, 0, lambda total, item: total + _summand(item))
+class _Widening:
+    """Takes half precision to float32 for a sum or a product, and takes the result back."""
+
+    def __init__(self) -> None:
+        self._types: list[dtypes.Type] = [int]
+
+    def __call__(self, x: Any) -> Any:
+        self._types.append(type_of(x))
+        return convert(x, dtypes.float32) if dtypes.is_half(dtypes.concrete(type_of(x))) else x
+
+    def undone(self, result: Any) -> Any:
+        dtype = dtypes.promote(*self._types)
+        return convert(result, dtype) if dtypes.is_half(dtype) else result
+
+
+def _accumulated(initial: int, combine: Callable[[Any, Any], Any], x: Any) -> Any:
+    wide = _Widening()
+    return wide.undone(
+        _elements(x, initial, lambda total, one: combine(total, wide(_summand(one))))
+    )
+
+
+def _mean(x: Any) -> Any:
+    wide = _Widening()
+    total = _elements(
+        x, 0, lambda total, one: total + wide(one if kind_of(one) in "fc" else one * 1.0)
+    )
+    return wide.undone(total / _elements(x, 0, lambda count, _: count + 1))
 
 
 def _reduce(
@@ -120,6 +147,11 @@ def _extreme(row: str, *values: Any, over: Any = fold) -> Any:
     return _reduce(lambda a, b: apply(row, *alike(a, b)), items, over=over)
 
 
+def _len(items: Any) -> Any:
+    method = isinstance(items, Record) and items.method("__len__")
+    return method() if method else counted(items).count
+
+
 def _any(items: Any) -> Any:
     return fold(items, False, lambda seen, item: seen | truth(item))
 
@@ -142,6 +174,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Counted:
 
 def _map(function: Any, *iterables: Any) -> Counted:
     rows = _zip(*iterables)
+    function = partial(construct, function) if isinstance(function, type) else function
     return Counted(rows.count, lambda i: function(*rows.item(i)), unrolls=rows.unrolls)
 
 
@@ -172,8 +205,8 @@ def _log(x: Any, base: Any = None, *, prepare: Callable[[Any], Any] = inexact) -
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    x = x if a_min is None else op.maximum(x, a_min)
-    return x if a_max is None else op.minimum(x, a_max)
+    x = x if a_min is None else apply_exactly("maximum", x, a_min)
+    return x if a_max is None else apply_exactly("minimum", x, a_max)
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
@@ -181,9 +214,16 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return truth((a == b) | (op.isfinite(a - b) & (abs(a - b) <= allowed)))
 
 
+def _np_isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    b = inexact(b)
+    return truth((a == b) | (op.isfinite(b) & (abs(a - b) <= atol + rtol * abs(b))))
+
+
 def _dot(a: Any, b: Any, prepare: Callable[[Any], Any] = number) -> Any:
-    pairs = _zip(a, b, strict=True)
-    return fold(pairs, 0, lambda total, pair: total + prepare(pair[0]) * number(pair[1]))
+    pairs, wide = _zip(a, b, strict=True), _Widening()
+    return wide.undone(
+        fold(pairs, 0, lambda total, pair: total + wide(prepare(pair[0])) * wide(number(pair[1])))
+    )
 
 
 def _sinc(x: Any) -> Any:
@@ -235,12 +275,13 @@ MEANINGS: dict[Any, Any] = {
     min: partial(_extreme, "minimum"),
     max: partial(_extreme, "maximum"),
     sum: lambda items, start=0: fold(items, start, _add),
-    pow: partial(operate, ast.Pow),
+    pow: lambda base, exp: operate(ast.Pow, base, exp),
     divmod: lambda a, b: (operate(ast.FloorDiv, a, b), operate(ast.Mod, a, b)),
-    len: lambda items: counted(items).count,
+    len: _len, iter: counted,
     any: _any, all: _all, round: _round, print: print_values, isinstance: _isinstance,
     getattr: attribute,
     np.where: op.where, np.real: op.real, np.imag: op.imag, np.angle: op.angle,
+    np.isclose: _np_isclose,
     np.clip: _clip, np.round: _np_round, np.around: _np_round, np.sinc: _sinc,
     np.deg2rad: lambda x: x * (math.pi / 180), np.radians: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi), np.degrees: lambda x: x * (180 / math.pi),
@@ -249,8 +290,8 @@ MEANINGS: dict[Any, Any] = {
     np.fmin: lambda a, b: op.where(op.isnan(a), b, op.where(op.isnan(b), a, op.minimum(a, b))),
     np.heaviside: lambda x, at_zero: op.where(x == 0, at_zero, op.maximum(op.sign(inexact(x)), 0)),
     np.ndim: _shaped("ndim"), np.shape: _shaped("shape"), np.size: _shaped("size"),
-    np.sum: _total, np.mean: lambda x: _total(x) / _elements(x, 0, lambda count, _: count + 1),
-    np.prod: lambda x: _elements(x, 1, lambda total, item: total * _summand(item)),
+    np.sum: partial(_accumulated, 0, operator.add), np.mean: _mean,
+    np.prod: partial(_accumulated, 1, operator.mul),
     np.min: lambda x: _extreme("minimum", x, over=_elements),
     np.max: lambda x: _extreme("maximum", x, over=_elements),
     np.dot: _dot, np.vdot: partial(_dot, prepare=op.conj),
@@ -264,6 +305,19 @@ CONSTRUCTORS: dict[type, Any] = {
     Dual: lambda *parts: Dual(*map(number, parts)),
 }
 # fmt: on
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Gives a function of `MEANINGS` its meaning."""
+    meaning = MEANINGS[function]
+    try:
+        return meaning(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(meaning).bind(*args, **kwargs)
+        except TypeError as misfit:  # which would otherwise go by a name of ours
+            raise TypeError(f"{function.__name__}() in device code: {misfit}") from None
+        raise
 
 
 def construct(cls: type, *args: Any, **kwargs: Any) -> Any:

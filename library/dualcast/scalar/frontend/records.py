@@ -66,7 +66,14 @@ class Record(Compound):
         return tuple(self._values.values())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._items())
+        method = self.method("__iter__")
+        return iter(method() if method else self._items())
+
+    def truth(self) -> Any:
+        method = self.method("__bool__") or self.method("__len__")
+        return (
+            method() if method else not issubclass(self.python_class(), tuple) or bool(self._values)
+        )
 
     def __getitem__(self, index: Any) -> Any:
         method = self.method("__getitem__")

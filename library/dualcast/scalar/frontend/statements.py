@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from dualcast.scalar.frontend.arithmetic import operate
+from dualcast.scalar.frontend.arithmetic import OPERATORS, operate
 from dualcast.scalar.frontend.errors import CompileError
 from dualcast.scalar.frontend.expressions import Expressions, get_item, set_item
 from dualcast.scalar.frontend.flow import RETURNED, current
 from dualcast.scalar.frontend.joining import UNUSED, Conflict
 from dualcast.scalar.frontend.ranks import Demand, demands, unmet
-from dualcast.scalar.frontend.records import attribute
+from dualcast.scalar.frontend.records import Record, attribute
 from dualcast.scalar.frontend.scopes import Scope, bound_names, own_nodes
 from dualcast.scalar.frontend.sequences import List, each
 from dualcast.scalar.frontend.source import Definition
@@ -190,6 +190,10 @@ class Call(Expressions):
             old.write(operate(type(node.op), old, change))
         elif isinstance(old, List) and isinstance(node.op, ast.Add):
             old.extend(change)
+        elif isinstance(old, Record) and (
+            method := old.method(f"__i{OPERATORS[type(node.op)][1]}__")
+        ):
+            store(method(change))
         else:
             store(operate(type(node.op), old, change))
 

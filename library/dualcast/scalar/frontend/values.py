@@ -83,7 +83,8 @@ def truth(value: Any) -> Any:
     """A bool, or a symbol for one."""
     if is_number(value):
         return convert(primal(value), dtypes.bool_, weak=True)
-    return bool(value)
+    own = getattr(type(value), "truth", None)
+    return truth(own(value)) if own else bool(value)
 
 
 def negation(value: Any) -> Any:

@@ -13,7 +13,15 @@ from dualcast.scalar.dual import Dual
 from dualcast.scalar.frontend.arithmetic import OPERATORS
 from dualcast.scalar.frontend.flow import current
 from dualcast.scalar.frontend.joining import Compound
-from dualcast.scalar.frontend.sequences import Counted, checked_index, counted, each, sliced
+from dualcast.scalar.frontend.sequences import (
+    Counted,
+    Generated,
+    List,
+    checked_index,
+    counted,
+    each,
+    sliced,
+)
 from dualcast.scalar.frontend.values import (
     Place,
     convert,
@@ -120,28 +128,40 @@ class View(Compound):
         return number(view) if is_element else view
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        target = self.at(index)
+        self.at(index).write(self._apart(value))
+
+    def _apart(self, value: Any) -> Any:
+        """The value with its cells read, since the first write might change them."""
+        if isinstance(value, (tuple, List)):
+            return tuple(map(self._apart, value))
         if isinstance(value, View) and value.shape and value.buffer is self.buffer:
             raise TypeError("these two parts of one array may overlap: copy with a loop")
-        target.write(value)
+        return number(value) if is_number(value) else value
 
     def write(self, value: Any) -> None:
         rows = Counted(self.shape[0], self._row)
-        if is_number(value):
-            filler = number(value)
-            each(rows, lambda row: row.write(filler))
+        if _rank(value) < self.ndim:  # it is repeated along the leading axes, as in NumPy
+            each(rows, lambda row: row.write(value))
             return
-        if isinstance(value, Counted):  # it is lazy, and might read what has been overwritten
-            raise TypeError("a view takes a number, a tuple or another view: assign in a loop")
         values = counted(value)
         fits = rows.count == values.count
-        if fits is False or (isinstance(value, View) and value.ndim != self.ndim):
+        if fits is False or _rank(value) != self.ndim:
             raise ValueError(f"the shapes of {self.description()} and {described(value)} differ")
         if fits is not True:
             text = "cannot assign {} items to {}"
             current().builder.effect("check", [fits, values.count, rows.count], text)
         positions = Counted(values.count, lambda i: i, unrolls=values.unrolls)
         each(positions, lambda i: rows.item(i).write(values.item(i)))
+
+
+def _rank(value: Any) -> int:
+    if is_number(value):
+        return 0
+    if isinstance(value, View):
+        return value.ndim
+    if isinstance(value, (Counted, Generated)):  # lazy, so it might read what has been overwritten
+        raise TypeError("a view takes a number, a tuple or another view: assign in a loop")
+    return 1 + max(map(_rank, counted(value)), default=0)
 
 
 class Cell(View, Place):
