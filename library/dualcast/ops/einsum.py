@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dualcast.core.array import Array
 from dualcast.ops import reductions
+from dualcast.ops.copies import in_place_of_a_view
 from dualcast.ops.creation import positions
 from dualcast.ops.eltypes import converted, copied, placed, result_type
 from dualcast.ops.functions import multiply
@@ -55,7 +56,9 @@ def einsum(subscripts: str, /, *arrays: Any, optimize: Any = True) -> Array:
         second, first = terms.pop(j), terms.pop(i)
         terms.append(_contract(first, second, kept, sizes))
     result = converted(_summed(terms[0], output).grouped(*([label] for label in output)), dtype)
-    return copied(result) if len(given) == 1 else standalone(result)
+    if len(given) > 1:
+        return standalone(result)
+    return in_place_of_a_view(copied(result)) if {*labels[0]} == {*output} else copied(result)
 
 
 def _parse(subscripts: str, arrays: list[Array]) -> tuple[list[list[Label]], list[Label]]:

@@ -15,7 +15,7 @@ from dualcast.core.primitive import Linear
 from dualcast.devices.base import Device, Native
 from dualcast.ops.axes import as_shape, integers, one_axis, resized
 from dualcast.ops.eltypes import astype, copied, placed, promoted
-from dualcast.ops.operands import operand
+from dualcast.ops.operands import as_arrays, operand
 from dualcast.ops.slicing import Overwrite, along, concatenated
 from dualcast.ops.views import (
     atleast_1d,
@@ -52,16 +52,16 @@ class Concat(Linear):
         return along(cotangent, self.axis, slice(*self.bounds[position : position + 2]))
 
 
-def _joined(arrays: Iterable[Any]) -> list[Array]:
+def _joined(arrays: Iterable[Any], keeps_numbers: bool = False) -> list[Array]:
     values = list(arrays)
     if not values:
         raise ValueError("there are no arrays to join")
-    return promoted(*values)
+    return promoted(*(values if keeps_numbers else as_arrays(*values)))
 
 
 def concat(arrays: Iterable[Any], /, axis: int | None = 0) -> Array:
     """Joins arrays along an axis that they have. With None, it joins them flattened."""
-    parts = _joined(arrays)
+    parts = _joined(arrays, keeps_numbers=True)
     if axis is None:
         parts, axis = [ravel(x) for x in parts], 0
     first = parts[0]
@@ -102,7 +102,7 @@ def column_stack(arrays: Iterable[Any], /) -> Array:
 
 def append(x: Any, values: Any, /, axis: int | None = None) -> Array:
     """`concat` of two arrays, flattened by default."""
-    return concat([x, values], axis)
+    return concat(as_arrays(x, values), axis)
 
 
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:

@@ -9,6 +9,7 @@ from dualcast.core.array import Array
 from dualcast.core.rebinding import Mirror
 from dualcast.ops import reductions
 from dualcast.ops.axes import one_axis
+from dualcast.ops.copies import in_place_of_a_view
 from dualcast.ops.creation import positions
 from dualcast.ops.eltypes import result_type, widened
 from dualcast.ops.joining import pad, roll
@@ -22,7 +23,7 @@ __all__ = ["cross", "diag", "diagonal", "trace"]
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A copy of a diagonal of two axes, as the last axis."""
-    return Mirror(partial(_diagonal, offset, axis1, axis2))(operand(x))
+    return in_place_of_a_view(Mirror(partial(_diagonal, offset, axis1, axis2))(operand(x)))
 
 
 def _diagonal(offset: int, axis1: int, axis2: int, x: Array) -> Array:

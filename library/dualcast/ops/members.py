@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from dualcast.core.array import Array
 from dualcast.core.methods import register
 from dualcast.core.rebinding import Mirror, is_replaced
-from dualcast.ops import conversion, functions, indexing, products, reductions, sorting, views
+from dualcast.ops import (
+    conversion,
+    copies,
+    functions,
+    indexing,
+    products,
+    reductions,
+    sorting,
+    views,
+)
 from dualcast.ops.eltypes import astype
 from dualcast.ops.inspection import namespace
 from dualcast.ops.numpy_calls import call_as_numpy, is_known, parameters, store
@@ -19,7 +27,6 @@ from dualcast.ops.numpy_calls import call_as_numpy, is_known, parameters, store
 _LIKE_NUMPY = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero
     prod ravel repeat round squeeze std sum swapaxes take trace var"""
 _IN_PLACE = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
-_parts: WeakValueDictionary[int, Array] = WeakValueDictionary()  # what .real and .imag gave
 
 
 def _like_numpy(name: str) -> Callable[..., Any]:
@@ -40,6 +47,7 @@ def _in_place(name: str) -> Callable[[Array, Any], Any]:
             return result
         if result.shape != x.shape:
             raise ValueError(f"an array of shape {x.shape} cannot hold {result.shape} in place")
+        copies.refuse_lost_write(x, copies.OTHER)  # `z.real += 1` goes on to assign the part
         return store(x, result)
 
     return operate
@@ -63,7 +71,9 @@ def _rmatmul(x: Array, other: Any) -> Any:
 
 
 @register("reshape")
-def _reshape(x: Array, /, *shape: Any, copy: bool | None = None) -> Array:
+def reshape(x: Array, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    if order != "C":
+        raise ValueError(f"dualcast has only the order 'C', not {order!r}: transpose instead")
     return views.reshape(x, shape[0] if len(shape) == 1 else shape, copy=copy)
 
 
@@ -91,20 +101,14 @@ def _part(mirror: Mirror) -> Callable[[Array], Array]:
         if mirror is _REAL and not is_complex:
             return x
         found = mirror(x) if is_complex and x.shape else mirror.read(x)
-        if found._base is None:
-            _parts[id(found)] = found
-        return found
+        return copies.in_place_of_a_view(found, copies.PART)
 
     return part
 
 
 @register("__setitem__")
 def _setitem(x: Array, index: Any, value: Any) -> None:
-    if id(x) in _parts or id(x._base) in _parts:
-        raise ValueError(
-            ".real and .imag are copies, so the array would not change: assign z.real = values, "
-            "or take dc.real(z) for an array of your own"
-        )
+    copies.refuse_lost_write(x, copies.PART, copies.OTHER)
     indexing.setitem(x, index, value)
 
 
@@ -121,10 +125,16 @@ def _conjugate(x: Array) -> Array:
     return functions.conj(x) if x.dtype.kind == "c" else x
 
 
+def _adjoint(x: Array) -> Array:
+    return views.matrix_transpose(
+        copies.in_place_of_a_view(functions.conj(x)) if x.dtype.kind == "c" else x
+    )
+
+
 _MEMBERS = {
     "T": property(views.transpose),
     "mT": property(views.matrix_transpose),
-    "H": property(products.adjoint),
+    "H": property(_adjoint),
     "real": property(_part(_REAL), _set_real),
     "imag": property(_part(_IMAG), _set_imag),
     "itemsize": property(lambda x: x.dtype.itemsize),
@@ -135,7 +145,7 @@ _MEMBERS = {
     "fill": lambda x, value: x.__setitem__(..., value),
     "sort": lambda x, axis=-1: x.__setitem__(..., sorting.sort(x, axis=axis)),
     "get": conversion.to_numpy,
-    "flatten": lambda x: views.reshape(x, x.size, copy=True),
+    "flatten": lambda x, order="C": reshape(x, x.size, order=order, copy=True),
     "__contains__": lambda x, value: bool(reductions.any(x == value)),
     "__divmod__": lambda x, other: (x // other, x % other),
     "__rdivmod__": lambda x, other: (other // x, other % x),

@@ -57,6 +57,14 @@ def operand(value: Any) -> Array:
     return value if type(value) is Array else operands(value)[0]
 
 
+def as_arrays(*values: Any) -> list[Array]:
+    """For where NumPy first makes an array of a Python number, which then promotes as one."""
+    arrays = [x._alias() if x._weak else x for x in operands(*values)]
+    for x in arrays:
+        x._weak = False
+    return arrays
+
+
 def is_integer(value: Any) -> bool:
     """Whether it is a Python integer, or an array that stands for one."""
     return type(value) is int or (type(value) is Array and value._weak and value.dtype.kind in "iu")

@@ -17,7 +17,7 @@ from dualcast.ops.axes import broadcast_shapes, folded_shape, one_axis, some_axe
 from dualcast.ops.creation import eye
 from dualcast.ops.eltypes import astype, converted, placed, result_type
 from dualcast.ops.functions import add, conj, multiply, subtract, where
-from dualcast.ops.operands import Structured, operand, operands
+from dualcast.ops.operands import Structured, as_arrays, operand, operands
 from dualcast.ops.pointwise import fused
 from dualcast.ops.reductions import merged_last
 from dualcast.ops.views import expand_dims, matrix_transpose, moveaxis, ravel, reshape, standalone
@@ -141,9 +141,9 @@ def dot(a: Any, b: Any, /) -> Any:
     """NumPy's dot: over the last axis of `a`, and the last but one of `b`, unconjugated."""
     if isinstance(a, Diagonal) or isinstance(b, Diagonal):
         return matmul(a, b)
-    x, y = operands(a, b)
+    x, y = as_arrays(a, b)
     if not x.ndim or not y.ndim:
-        return multiply(a, b)
+        return multiply(x, y)
     _check_inner("dot", x.shape, y.shape, -2)
     return matmul(x, y) if y.ndim <= 2 else tensordot(x, y, axes=(-1, -2))
 
@@ -167,8 +167,8 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 def inner(a: Any, b: Any, /) -> Array:
     """The sum of products over the last axis of each."""
-    x, y = operands(a, b)
-    return tensordot(x, y, axes=(-1, -1)) if x.ndim and y.ndim else multiply(a, b)
+    x, y = as_arrays(a, b)
+    return tensordot(x, y, axes=(-1, -1)) if x.ndim and y.ndim else multiply(x, y)
 
 
 def outer(x1: Any, x2: Any, /) -> Array:

@@ -91,7 +91,7 @@ class Generator:
 
     def __init__(self, seed: int | None = None) -> None:
         self._keys = np.random.PCG64(None if seed is None else operator.index(seed))
-        self._maker = stager()  # one that is made under jit starts afresh in each call
+        self._maker = None if seed is None else stager()  # seeded there, it restarts in each call
 
     def _next_key(self) -> Any:
         return np.uint64(self._keys.random_raw())

@@ -212,15 +212,21 @@ def _deviation(squares: Any, count: Any) -> Any:
     return op.where(variance == 0, 0, op.sqrt(variance))
 
 
+def _either(correction: float, ddof: float) -> float:
+    if correction and ddof:
+        raise ValueError("correction and ddof are one setting: give either")
+    return correction or ddof
+
+
 def var(
     x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False, ddof: float = 0
 ) -> Array:
     """The variance, over n − `correction`. NumPy calls that `ddof`."""
-    return _spread(_mean, x, axis, correction or ddof, keepdims)
+    return _spread(_mean, x, axis, _either(correction, ddof), keepdims)
 
 
 def std(
     x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False, ddof: float = 0
 ) -> Array:
     """The square root of `var`. Where it is 0, so is its gradient."""
-    return _spread(_deviation, x, axis, correction or ddof, keepdims)
+    return _spread(_deviation, x, axis, _either(correction, ddof), keepdims)

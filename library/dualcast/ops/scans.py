@@ -18,7 +18,7 @@ from dualcast.ops.creation import full
 from dualcast.ops.eltypes import astype, converted, copied, finfo, promoted, widened
 from dualcast.ops.functions import maximum, minimum, rint
 from dualcast.ops.joining import concat
-from dualcast.ops.operands import operand
+from dualcast.ops.operands import as_arrays, operand
 from dualcast.ops.pointwise import fused
 from dualcast.ops.scan_kernel import scan
 from dualcast.ops.slicing import along
@@ -178,8 +178,8 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         raise ValueError(f"the order of a difference cannot be {n}")
     x = operand(x)
     axis = one_axis(axis, x.ndim)
-    if prepend is not None or append is not None:
-        parts = promoted(*(part for part in (prepend, x, append) if part is not None))
+    if n and (prepend is not None or append is not None):
+        parts = promoted(*as_arrays(*(part for part in (prepend, x, append) if part is not None)))
         edge = resized(x.shape, axis, 1)
         x = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):

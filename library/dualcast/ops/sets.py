@@ -8,10 +8,10 @@ from dualcast.core.array import Array
 from dualcast.core.interpreter import stager, unstaged
 from dualcast.ops import reductions
 from dualcast.ops.creation import positions
-from dualcast.ops.eltypes import copied, promoted
+from dualcast.ops.eltypes import astype, copied, promoted
 from dualcast.ops.functions import imag, isnan, minimum, real
 from dualcast.ops.gathering import require_concrete, true_positions
-from dualcast.ops.operands import operand
+from dualcast.ops.operands import as_arrays, operand
 from dualcast.ops.scans import cumsum, diff, shifted
 from dualcast.ops.sorting import argsort, searchsorted, sort
 from dualcast.ops.views import expand_dims, ravel, reshape
@@ -104,7 +104,11 @@ def unique(
 
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
     """Whether each element of `x1` is among those of `x2`."""
-    x, members = promoted(x1, x2)
+    given = as_arrays(x1, x2)
+    if dtypes.differ_in_sign(*(one.dtype for one in given)):  # as floats they would round
+        x, members = (astype(one, dtypes.int64) for one in given)
+        return (isin(x, members) & (x >= 0)) ^ bool(invert)
+    x, members = promoted(*given)
     members = ravel(members)
     if dtypes.is_complex(x.dtype) or not members.size:
         found = reductions.any(expand_dims(x, -1) == members, -1)

@@ -16,7 +16,7 @@ from dualcast.ops.creation import positions
 from dualcast.ops.eltypes import converted, floating, promoted, widened
 from dualcast.ops.functions import isnan, where
 from dualcast.ops.gathering import Gather, scatter_add
-from dualcast.ops.operands import operand
+from dualcast.ops.operands import as_arrays, operand
 from dualcast.ops.reductions import check_ordered, mean, merged_last
 from dualcast.ops.scans import cumsum, shifted
 from dualcast.ops.views import flip, ravel, reshape, standalone
@@ -165,7 +165,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     """Where each of `x2` would go in the sorted vector `x1`, before or after its equals."""
     if side not in ("left", "right"):
         raise ValueError(f"side is 'left' or 'right', not {side!r}")
-    table, values = map(widened, promoted(x1, x2))
+    table, values = map(widened, promoted(*as_arrays(x1, x2)))
     check_ordered(table, "searchsorted")
     if table.ndim != 1:
         raise ValueError(f"searchsorted looks in a vector, not in shape {table.shape}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Hashable, Iterable, Sequence
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any, NamedTuple
 
 from dualcast.core.array import Array
@@ -33,7 +33,7 @@ class _Compiled(NamedTuple):
 
 
 def jit(
-    fun: Function,
+    fun: Function | None = None,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
 ) -> Function:
@@ -41,8 +41,10 @@ def jit(
 
     It is recorded again when shapes, eltypes, devices or static arguments change, or a captured
     array whose value Python needed. Under another transformation it is simply called, so put jit
-    outermost.
+    outermost. Without `fun`, it gives a decorator.
     """
+    if fun is None:
+        return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     numbers, names = _static(fun, static_argnums, static_argnames)
     has_static = bool(numbers or names)
 

@@ -240,6 +240,8 @@ def test_indices_beyond_32_bits():
     (lambda x: x.fill(1j), TypeError, "cannot hold"),
     (lambda x: operator.iadd(x.astype(int), 0.5), TypeError, "cannot hold"),
     (lambda x: operator.iadd(x[0], x), ValueError, "cannot hold"),
+    (lambda x: dc.var(x, correction=1, ddof=2), ValueError, "give either"),
+    (lambda x: x.flatten("F"), ValueError, "only the order 'C'"),
     (lambda x: dc.broadcast_to(x, (2, 2, 3)).fill(0), ValueError, "read-only"),
     (lambda x: dc.asarray([300], dc.uint8), OverflowError, "300"),
     (lambda x: dc.asarray([1, None], dc.float32), TypeError, "NoneType"),
@@ -320,3 +322,37 @@ def test_the_gradients_of_pieces_are_put_back_in_their_places(device, keys):
         return sum(dc.sum(x[key] * dc.asarray(w)) for key, w in zip(keys, weights, strict=True))
 
     np.testing.assert_allclose(dc.to_numpy(dc.grad(loss)(dc.zeros((4, 3)))), expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, n: np.diff(x, prepend=n),
+        lambda x, n: np.diff(x, 0, append=n),
+        lambda x, n: np.dot(n, x),
+        lambda x, n: np.inner(x, n),
+        lambda x, n: np.append(x, n),
+        lambda x, n: np.hstack([x, n]),
+        lambda x, n: np.stack([x.max(), n]),
+        lambda x, n: np.searchsorted(x, n, "right"),
+        lambda x, n: np.isin(x, n),
+    ],
+)
+@pytest.mark.parametrize(("eltype", "number"), [("uint8", 2), ("uint8", 300), ("float32", 0.1)])
+def test_a_number_counts_as_an_array_where_it_does_in_numpy(call, eltype, number):
+    host = np.array([0.1, 5, 200]).astype(eltype)
+    expected = np.asarray(call(host, number))
+    for found in (call(dc.asarray(host), number), dc.jit(call)(dc.asarray(host), number)):
+        assert (found.dtype, found.tolist()) == (expected.dtype, expected.tolist())
+
+
+@pytest.mark.parametrize("take", [dc.diagonal, lambda z: z.H, lambda z: np.einsum("ii->i", z)])
+def test_a_write_to_what_numpy_gives_as_a_view_is_not_lost(take):
+    taken = take(dc.eye(2, dtype=dc.complex64))
+    with pytest.raises(ValueError, match="would not change"):
+        taken[:] = 1
+    with pytest.raises(ValueError, match="would not change"):
+        taken += 1
+    own = taken.copy()
+    own += 1
+    assert own.tolist() == (taken + 1).tolist()

@@ -51,3 +51,8 @@ def test_a_compiled_function_draws_what_the_plain_one_would():
         return [step().tolist() for _ in range(3)]
 
     assert calls(dc.jit) == calls(lambda function: function)
+
+
+def test_an_unseeded_generator_made_under_jit_draws_anew():
+    draw = dc.jit(lambda: dc.random.default_rng().random(4))
+    assert draw().tolist() != draw().tolist()

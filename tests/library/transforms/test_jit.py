@@ -360,3 +360,11 @@ def test_an_object_whose_arrays_would_go_stale_is_refused():
     with pytest.raises(TypeError, match="dataclass"):
         dc.jit(Model.__call__)(Model(), 3.0)
     assert dc.jit(Model.__call__, static_argnums=0)(Model(), 3.0).item() == 6
+
+
+def test_its_options_make_a_decorator():
+    @dc.jit(static_argnums=1)
+    def head(x, count):
+        return x[:count] * 2
+
+    assert head(dc.arange(3), 2).tolist() == [0, 2]
