@@ -41,7 +41,7 @@ table("exponentials", "exp exp2 expm1 sinh cosh sin cos", gm.array(2))
 table("inverses", "tan tanh arcsin arccos arctan arctanh", gm.array(2, -0.6, 0.6))
 table("logarithms", "log log1p log2 log10 sqrt reciprocal arcsinh arccosh", gm.array(2, 1.2, 4))
 table("parts", "negative positive square abs conj real imag angle nan_to_num copy", gm.array(2))
-table("real_functions", "cbrt deg2rad rad2deg", gm.array(2, 0.5, 4), eltypes=REAL)
+table("real_functions", "cbrt deg2rad fabs rad2deg", gm.array(2, 0.5, 4), eltypes=REAL)
 table("arithmetic", "add subtract multiply divide power", gm.array((2, 1), 0.5, 2),
       gm.array(2, 0.5, 2, eltype="real"))
 table("real_pairs", "maximum minimum arctan2 hypot logaddexp copysign", gm.array(2), gm.array(2),

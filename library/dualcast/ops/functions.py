@@ -61,7 +61,7 @@ atan2 = arctan2 = _binary("atan2")
 sigmoid, erf, erfc, gamma, lgamma = map(_unary, ("sigmoid", "erf", "erfc", "gamma", "lgamma"))
 hypot, logaddexp, maximum, minimum = map(_binary, ("hypot", "logaddexp", "maximum", "minimum"))
 copysign, nextafter = map(_binary, ("copysign", "nextafter"))
-abs = absolute = fabs = _unary("abs")
+abs = absolute = _unary("abs")
 conj = conjugate = _unary("conj")
 abs2, sign, real, imag, angle = map(_unary, ("abs2", "sign", "real", "imag", "angle"))
 floor, ceil, trunc, rint = map(_unary, ("floor", "ceil", "trunc", "round"))
@@ -88,6 +88,15 @@ def _eltype(x: Any) -> dtypes.DType:
 def where(condition: Any, x1: Any, x2: Any, /) -> Any:
     """`x1` where the condition holds, else `x2`. The branch not taken adds 0 to a gradient."""
     return elementwise("where", condition, x1, x2)
+
+
+def fabs(x: Any, /) -> Any:
+    """The absolute value as a float, which the least integer of an eltype has too."""
+    return _apply(_fabs, x)
+
+
+def _fabs(x: Any) -> Any:
+    return op.abs(x) if dtypes.is_inexact(result_type(x)) else op.copysign(x, True)
 
 
 def complex(x: Any, y: Any = 0, /) -> Any:

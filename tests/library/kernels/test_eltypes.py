@@ -73,3 +73,9 @@ def test_every_half_has_its_own_neighbours(device, eltype):
 def test_a_long_table_may_hold_unsigned_constants():
     table = tuple(2**64 - 1 - k for k in range(40))
     assert dc.broadcast(lambda k: table[k], dc.asarray([39, 0])).tolist() == [table[39], table[0]]
+
+
+def test_fabs_of_the_least_integer_is_positive():
+    x = dc.asarray([-128, 3], dc.int8)
+    for found in (np.fabs(x), dc.broadcast(np.fabs, x), dc.broadcast(dc.fabs, x)):
+        assert (found.dtype, found.tolist()) == (dc.float16, [128, 3])

@@ -281,6 +281,7 @@ MEANINGS: dict[Any, Any] = {
     any: _any, all: _all, round: _round, print: print_values, isinstance: _isinstance,
     getattr: attribute,
     np.where: op.where, np.real: op.real, np.imag: op.imag, np.angle: op.angle,
+    np.fabs: lambda x: op.abs(x) if kind_of(x) in "fc" else op.copysign(x, True),
     np.isclose: _np_isclose,
     np.clip: _clip, np.round: _np_round, np.around: _np_round, np.sinc: _sinc,
     np.deg2rad: lambda x: x * (math.pi / 180), np.radians: lambda x: x * (math.pi / 180),
