@@ -24,6 +24,7 @@ from dualcast.ops.conversion import *
 from dualcast.ops.creation import *
 from dualcast.ops.einsum import *
 from dualcast.ops.eltypes import *
+from dualcast.ops.filling import *
 from dualcast.ops.functions import *
 from dualcast.ops.inspection import API_VERSIONS as _API_VERSIONS
 from dualcast.ops.inspection import Info as __array_namespace_info__
@@ -38,6 +39,7 @@ from dualcast.ops.scans import *
 from dualcast.ops.selecting import *
 from dualcast.ops.sets import *
 from dualcast.ops.sorting import *
+from dualcast.ops.statistics import *
 from dualcast.ops.views import *
 from dualcast.scalar import dtypes as _dtypes
 from dualcast.scalar.dtypes import bool_ as bool

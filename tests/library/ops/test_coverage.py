@@ -16,7 +16,10 @@ from gradmatrix.cases import Input
 
 MODULES = {"": dc, "linalg.": dc.linalg, "fft.": dc.fft, "random.": dc.random, "nn.": dc.nn}
 CASES = Path(__file__).parents[3] / "cases"
-FILES = ["dualcast/arrays", "dualcast/linalg", "dualcast/layers", "founding/shared_arguments"]
+FILES = [
+    *(f"dualcast/{name}" for name in ("arrays", "layers", "linalg", "statistics")),
+    "founding/shared_arguments",
+]
 
 NO_DERIVATIVE = {
     "gives booleans": """all allclose any array_equal equal greater greater_equal isclose isfinite
