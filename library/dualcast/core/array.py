@@ -49,17 +49,20 @@ class Array(Methods):
         "_base",
         "_borrowed",
         "_data",
+        "_dtype",
         "_is_cell",
         "_place",
+        "_shape",
         "_steps",
         "_storage",
         "_trace",
         "_views",
         "_weak",
-        "dtype",
-        "shape",
     )
     __array_priority__ = 1000
+    # Read-only, since kernels trust them. NumPy code may try `x.shape = ...`.
+    shape: Shape = property(operator.attrgetter("_shape"))  # type: ignore[assignment]
+    dtype: DType = property(operator.attrgetter("_dtype"))  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -70,8 +73,8 @@ class Array(Methods):
         trace: Interpreter | None = None,
         storage: Storage | None = None,
     ) -> None:
-        self.shape = shape
-        self.dtype = dtype
+        self._shape = shape
+        self._dtype = dtype
         self._place = place  # None for a host number, which goes by value to any device
         self._data = data  # a native array or a NumPy scalar; under a trace, whatever it keeps
         self._trace = trace
@@ -85,7 +88,7 @@ class Array(Methods):
 
     def _alias(self) -> Array:
         """Another handle on the same value, which stays as it is when this one is rebound."""
-        alias = Array(self.shape, self.dtype, self._place, self._data, self._trace, self._storage)
+        alias = Array(self._shape, self._dtype, self._place, self._data, self._trace, self._storage)
         alias._weak = self._weak
         return alias
 

@@ -78,6 +78,10 @@ def interpreters() -> tuple[Interpreter, ...]:
     return _stack.get()
 
 
+def outermost() -> Interpreter | None:
+    return next(iter(_stack.get()), None)
+
+
 def stager() -> Interpreter | None:
     """The jit that is recording on this thread."""
     stack = _stack.get()
@@ -217,7 +221,7 @@ def described(primitive: Primitive, inputs: Arrays) -> list[Spec]:
 def _evaluate(primitive: Primitive, inputs: Arrays) -> list[Array]:
     place, operands = place_of(primitive, inputs), [x._data for x in inputs]
     if isinstance(primitive, Fusible):
-        loop = lowered(primitive, tuple([(x.shape, x.dtype) for x in inputs]))
+        loop = lowered(primitive, tuple([(x._shape, x._dtype) for x in inputs]))
         return _arrays(loop.outputs, place, run_loop(loop, place, operands))
     assert place is not None
     specs = described(primitive, inputs)

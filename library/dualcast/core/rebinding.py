@@ -15,6 +15,7 @@ from dualcast.core.interpreter import (
     is_differentiated,
     is_number,
     link,
+    outermost,
     stager,
     trace_of,
 )
@@ -37,9 +38,10 @@ class Mirror(NamedTuple):
         return found
 
 
-def is_replaced(x: Array, result: Array) -> bool:
+def is_replaced(x: Array) -> bool:
     """Whether `x += y` leaves other names for `x` alone, as with Python's and NumPy's scalars."""
-    return is_number(x, trace_of(result) if is_differentiated(result) else trace_of(x))
+    is_captured = stager() is not None and trace_of(x) is None  # so it outlives the call
+    return is_number(x, None if is_captured else outermost())
 
 
 def write(target: Array, value: Array) -> None:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.dual import Dual
 from dualcast.scalar.frontend.flow import current
@@ -19,6 +21,7 @@ from dualcast.scalar.frontend.values import (
     truth,
 )
 from dualcast.scalar.frontend.views import Cell, View
+from dualcast.scalar.operand import apply, type_of
 
 _MOST_LOCAL_BYTES = 512 * 1024
 
@@ -91,6 +94,16 @@ def barrier() -> None:
     current("dc.barrier", in_kernel=True).builder.effect("barrier", [])
 
 
+def _without_idle_excess(op: str, value: Any, dtype: dtypes.DType) -> Any:
+    """A wider integer that cannot win must not wrap round into one that does."""
+    limits, held = np.iinfo(dtype), dtypes.concrete(type_of(value))
+    if held.kind not in "iu":
+        return value
+    if op == "atomic_min":
+        return apply("minimum", value, limits.max) if np.iinfo(held).max > limits.max else value
+    return apply("maximum", value, limits.min) if np.iinfo(held).min < limits.min else value
+
+
 def _atomic(op: str, kinds: str, array: Any, index: Any, *values: Any) -> Any:
     builder = current(f"dc.{op}", in_kernel=True).builder
     cell = array.at(index) if isinstance(array, View) else array
@@ -99,6 +112,8 @@ def _atomic(op: str, kinds: str, array: Any, index: Any, *values: Any) -> Any:
     if dtypes.kind(cell.dtype) not in kinds or cell.buffer.space == "local":
         what = "a local array" if cell.buffer.space == "local" else f"an array of {cell.dtype}"
         raise TypeError(f"{op} does not work on {what}")
+    if op in ("atomic_min", "atomic_max") and cell.dtype.kind in "iu":
+        values = (_without_idle_excess(op, number(values[0]), cell.dtype),)
     old = builder.step(op, [cell.buffer, cell.offset, *map(cell.storable, values)], cell.dtype)
     old.weak = cell.weak
     return old

@@ -11,7 +11,7 @@ PART = (
     "or take dc.real(z) for an array of your own"
 )
 OTHER = (
-    "diagonal, .H and an einsum that only rearranges give copies, so the array would not change: "
+    "a diagonal and .H are copies, so the array would not change: "
     "assign to the array itself, or take .copy() for an array of your own"
 )
 _copies: dict[str, WeakValueDictionary[int, Array]] = {

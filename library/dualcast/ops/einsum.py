@@ -8,10 +8,11 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from dualcast.core.array import Array
+from dualcast.core.rebinding import Mirror
 from dualcast.ops import reductions
 from dualcast.ops.copies import in_place_of_a_view
 from dualcast.ops.creation import positions
-from dualcast.ops.eltypes import converted, copied, placed, result_type
+from dualcast.ops.eltypes import converted, placed, result_type
 from dualcast.ops.functions import multiply
 from dualcast.ops.products import matmul
 from dualcast.ops.views import broadcast_to, moveaxis, permute_dims, reshape, standalone
@@ -43,6 +44,8 @@ def einsum(subscripts: str, /, *arrays: Any, optimize: Any = True) -> Array:
     dtype = result_type(*given)
     labels, output = _parse(subscripts.replace(" ", ""), given)
     sizes = _sizes(labels, given)
+    if len(given) == 1 and {*labels[0]} == {*output}:
+        return _rearranged(given[0], labels[0], output)
     terms = [
         _distinct(
             broadcast_to(converted(x, dtypes.widened(dtype)), [sizes[one] for one in own]), own
@@ -56,9 +59,19 @@ def einsum(subscripts: str, /, *arrays: Any, optimize: Any = True) -> Array:
         second, first = terms.pop(j), terms.pop(i)
         terms.append(_contract(first, second, kept, sizes))
     result = converted(_summed(terms[0], output).grouped(*([label] for label in output)), dtype)
-    if len(given) > 1:
-        return standalone(result)
-    return in_place_of_a_view(copied(result)) if {*labels[0]} == {*output} else copied(result)
+    return standalone(result)
+
+
+def _rearranged(x: Array, labels: list[Label], output: list[Label]) -> Array:
+    """A view, as in NumPy, but for a diagonal."""
+
+    def read(x: Array) -> Array:
+        array, own = _distinct(x, labels)
+        return permute_dims(array, [own.index(label) for label in output])
+
+    if len(labels) == len(output):
+        return read(x)
+    return in_place_of_a_view(Mirror(lambda x: standalone(read(x)))(x))
 
 
 def _parse(subscripts: str, arrays: list[Array]) -> tuple[list[list[Label]], list[Label]]:

@@ -15,7 +15,6 @@ from dualcast.core.interpreter import (
     bind,
     interpreters,
     is_differentiated,
-    is_number,
     is_within,
     note_read,
     stager,
@@ -31,7 +30,7 @@ from dualcast.ops.conversion import asarray
 from dualcast.ops.eltypes import converted, copied, placed
 from dualcast.ops.functions import where
 from dualcast.ops.gathering import Gather, index_shape, put, replaced, scatter_add, true_positions
-from dualcast.ops.operands import check_fits, operand
+from dualcast.ops.operands import check_fits, operand, operands, stands_for_integer
 from dualcast.ops.slicing import Key, Overwrite, Slice, embed, sliced_shape
 from dualcast.ops.views import broadcast_to, moveaxis, reshape, standalone
 from dualcast.ops.windows import in_bounds, window
@@ -66,12 +65,12 @@ class Selection(NamedTuple):
         return moveaxis(view, range(len(self.axes)), self.axes)
 
 
-def _entry(entry: Any) -> Any:
+def _entry(x: Array, entry: Any) -> Any:
     """One part of an index, as None, ..., a slice, an integer or an array."""
     if type(entry) in (int, slice) or entry is None or entry is ...:
         return entry
     if isinstance(entry, (list, tuple, range)) and any(isinstance(one, Array) for one in entry):
-        entry = asarray(entry)
+        entry = operands(x, entry)[1]
     elif isinstance(entry, (list, tuple, range, bool, np.bool_)):
         note_read(entry)
         entry = np.asarray(entry)
@@ -101,13 +100,6 @@ def _width(entry: Any) -> int:
     return entry.ndim if getattr(entry, "dtype", None) == dtypes.bool_ else 1
 
 
-def _is_integer(entry: Any) -> bool:
-    """Whether it is an array that stands for an integer of Python's or NumPy's."""
-    if not isinstance(entry, Array) or entry.dtype.kind not in "iu":
-        return False
-    return is_number(entry, next(iter(interpreters()), None))
-
-
 def _index_arrays(x: Array, entry: Any, axis: int) -> list[Array]:
     """Indices on the array's device, for the axes that an array in an index takes."""
     is_mask, place = entry.dtype == dtypes.bool_, x._place or default_place()
@@ -130,7 +122,7 @@ def _index_arrays(x: Array, entry: Any, axis: int) -> list[Array]:
 
 
 def select(x: Array, index: Any) -> Selection:
-    entries = [_entry(one) for one in (index if isinstance(index, tuple) else (index,))]
+    entries = [_entry(x, one) for one in (index if isinstance(index, tuple) else (index,))]
     spare, ellipses = x.ndim - sum(map(_width, entries)), sum(one is ... for one in entries)
     if spare < 0 or ellipses > 1:
         problem = "only one ... is allowed" if spare >= 0 else "too many indices"
@@ -182,15 +174,15 @@ def _offset(x: Array) -> Hashable:
 def _narrowed(x: Array, index: Any) -> tuple[Array, Any]:
     """Turns each such integer into a view and a 0, unless the index gives a copy anyway."""
     entries = list(index) if isinstance(index, tuple) else [index]
-    if not any(map(_is_integer, entries)):
+    if not any(map(stands_for_integer, entries)):
         return x, index
-    entries = list(map(_entry, entries))
+    entries = [_entry(x, one) for one in entries]
     spare, axis = x.ndim - sum(map(_width, entries)), 0
-    is_plain = all(_is_integer(one) or not hasattr(one, "dtype") for one in entries)
-    is_element = spare == 0 and all(_is_integer(one) or type(one) is int for one in entries)
+    is_plain = all(stands_for_integer(one) or not hasattr(one, "dtype") for one in entries)
+    is_element = spare == 0 and all(stands_for_integer(one) or type(one) is int for one in entries)
     if is_plain and not is_element and spare >= 0 and sum(one is ... for one in entries) <= 1:
         for position, entry in enumerate(entries):
-            if _is_integer(entry):
+            if stands_for_integer(entry):
                 x, entries[position] = window(x, axis, entry), 0
             axis += spare if entry is ... else _width(entry)
     return x, tuple(entries)

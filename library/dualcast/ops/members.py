@@ -43,12 +43,11 @@ def _like_numpy(name: str) -> Callable[..., Any]:
 def _in_place(name: str) -> Callable[[Array, Any], Any]:
     def operate(x: Array, other: Any) -> Any:
         result = getattr(x, f"__{name}__")(other)
-        if result is NotImplemented or is_replaced(x, result):
+        if result is NotImplemented or is_replaced(x):
             return result
         if result.shape != x.shape:
             raise ValueError(f"an array of shape {x.shape} cannot hold {result.shape} in place")
-        copies.refuse_lost_write(x, copies.OTHER)  # `z.real += 1` goes on to assign the part
-        return store(x, result)
+        return store(x, result, is_assigned=True)
 
     return operate
 

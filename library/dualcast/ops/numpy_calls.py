@@ -15,7 +15,7 @@ from dualcast.core.interpreter import stager
 from dualcast.core.methods import register
 from dualcast.core.rebinding import write
 from dualcast.core.sharing import is_native
-from dualcast.ops import functions, scans, selecting
+from dualcast.ops import copies, functions, scans, selecting
 from dualcast.ops.eltypes import astype
 from dualcast.ops.inspection import namespace
 from dualcast.ops.mapreduce import FOLDS
@@ -54,14 +54,18 @@ _NUMPY_ONLY: dict[Any, Callable[..., Any]] = {
 }
 
 
-def store(target: Any, value: Array) -> Any:
-    """Writes a result over an array, which must be of its kind of eltype or a wider one."""
+def store(target: Any, value: Array, is_assigned: bool = False) -> Any:
+    """Writes a result over an array, which must be of its kind of eltype or a wider one.
+
+    After an operator, as in `z.real += 1`, Python assigns the target, so a part's change is kept.
+    """
     if is_native(target) and stager() is not None:
         raise TracingError(
             "jit cannot write to a NumPy or CuPy array, whose own operations it does not record: "
             "write x = x + y, or make the array with dc.zeros or np.zeros_like(x)"
         )
     array = operand(target[None] if isinstance(target, np.ndarray) and not target.ndim else target)
+    copies.refuse_lost_write(array, copies.OTHER, *[copies.PART] * (not is_assigned))
     order = "buifc"
     narrows = order.index(dtypes.kind(value.dtype)) > order.index(dtypes.kind(array.dtype))
     if narrows:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualcast.core.array import Array
 from dualcast.core.basic import host_number
-from dualcast.core.interpreter import is_within, note_read
+from dualcast.core.interpreter import is_number, is_within, note_read, outermost
 from dualcast.core.place import common_place, default_place
 from dualcast.core.sharing import adopt, is_native
 from dualcast.scalar import dtypes
@@ -68,6 +68,13 @@ def as_arrays(*values: Any) -> list[Array]:
 def is_integer(value: Any) -> bool:
     """Whether it is a Python integer, or an array that stands for one."""
     return type(value) is int or (type(value) is Array and value._weak and value.dtype.kind in "iu")
+
+
+def stands_for_integer(value: Any) -> bool:
+    """Whether it is an array in the place of an integer of Python's, or of NumPy's."""
+    if not isinstance(value, Array) or value.dtype.kind not in "iu":
+        return False
+    return is_number(value, outermost())
 
 
 def excess(value: Any, dtype: DType) -> int:

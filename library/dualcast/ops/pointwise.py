@@ -14,12 +14,17 @@ from dualcast.core.methods import register
 from dualcast.core.sharing import is_native
 from dualcast.fusion.loop import CACHED_FUNCTIONS
 from dualcast.ops.mapping import Map
-from dualcast.ops.operands import check_fits, excess, is_integer, operand, operands
+from dualcast.ops.operands import (
+    check_fits,
+    excess,
+    is_integer,
+    operand,
+    operands,
+    stands_for_integer,
+)
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder
 from dualcast.scalar.dtypes import DType, Type
-from dualcast.scalar.frontend.arithmetic import apply_exactly
-from dualcast.scalar.frontend.flow import is_compiling
 from dualcast.scalar.operand import NUMBERS, Operand, Signature, apply
 from dualcast.scalar.table import ROWS
 
@@ -32,7 +37,7 @@ def elementwise(name: str, *values: Any) -> Any:
     arrays = list(values)
     if not all(type(value) is Array and not value._weak for value in values):
         if any(isinstance(value, Operand) for value in values):
-            return apply_exactly(name, *values) if is_compiling() else apply(name, *values)
+            return apply(name, *values)
         if name == "pow" and is_integer(values[1]):
             values = _power_operands(operand(values[0]), values[1])
             if type(values[1]) is int and values[1] in _SMALL_POWERS:
@@ -141,6 +146,8 @@ def _operate(self: Array, name: str, *values: Any) -> Any:
     for value in values:
         if type(value) is Array:
             weak = weak and value._weak
+        elif isinstance(value, (list, tuple)) and name == "multiply" and stands_for_integer(self):
+            return NotImplemented  # so that Python repeats the sequence
         elif isinstance(value, (*NUMBERS, list, tuple)) or is_native(value):
             weak = weak and type(value) in dtypes.PYTHON_NUMBERS
         else:

@@ -86,7 +86,11 @@ UFUNC_ROWS = {
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, *other: self._operate(name, self, *other)
+    return lambda self, other: self._operate(name, self, other)
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    return lambda self: self._operate(name, self)
 
 
 def _reflected(name: str) -> Callable[..., Any]:
@@ -113,8 +117,8 @@ class Operators:
     __xor__, __rxor__ = _forward("bitwise_xor"), _reflected("bitwise_xor")
     __lshift__, __rlshift__ = _forward("bitwise_left_shift"), _reflected("bitwise_left_shift")
     __rshift__, __rrshift__ = _forward("bitwise_right_shift"), _reflected("bitwise_right_shift")
-    __neg__, __pos__ = _forward("negative"), _forward("positive")
-    __abs__, __invert__ = _forward("abs"), _forward("bitwise_invert")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
     __eq__, __ne__ = _forward("equal"), _forward("not_equal")

@@ -92,7 +92,7 @@ def _bare_signature(args: Sequence[Any]) -> Hashable:
     for x in args:
         if type(x) is not Array or x._trace is not None or x._weak:
             return None
-        parts += x.shape, x.dtype, x._place
+        parts += x._shape, x._dtype, x._place
     return tuple(parts) if args else None
 
 

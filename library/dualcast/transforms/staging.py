@@ -199,7 +199,7 @@ class Program:
         results = []
         for slot, like, weak, is_own, viewed in self._results:
             storage = None if viewed is None else outside[viewed]._storage
-            x = Array(like.shape, like.dtype, like._place, slots[slot], None, storage)
+            x = Array(like._shape, like._dtype, like._place, slots[slot], None, storage)
             x._weak = weak
             results.append(x if is_own else lend(x))
         return results

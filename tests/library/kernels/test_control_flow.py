@@ -259,7 +259,7 @@ class Span(NamedTuple):
         return 3
 
     def __iter__(self):
-        return iter(map(float, (self.low, (self.low + self.high) / 2, self.high)))
+        return map(float, (self.low, (self.low + self.high) / 2, self.high))
 
     def __contains__(self, x):
         return self.low <= x <= self.high
@@ -285,3 +285,23 @@ def test_numpys_isclose():
 def test_a_form_that_device_code_lacks_goes_by_the_users_name(f):
     with pytest.raises(dc.CompileError, match=r"(pow|min)\(\) in device code"):
         dc.broadcast(f, dc.asarray(X))
+
+
+@dataclasses.dataclass
+class Metres:
+    length: float
+
+
+@dataclasses.dataclass
+class Feet:
+    length: float
+
+
+def test_equality_minds_the_class_and_a_list_repeats_in_place():
+    def f(x, y):
+        first = second = [x, y]
+        first *= 2
+        alike = Metres(x) == Metres(x), Metres(x) == Feet(x), (x, y) == [x, y]
+        return *alike, len(second), sum(i for i, _ in enumerate(first, np.uint8(200)))
+
+    assert_as_python(f)

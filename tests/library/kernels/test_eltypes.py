@@ -1,5 +1,6 @@
 """Device code on narrow and mixed eltypes gives what Python or NumPy would."""
 
+import math
 import operator
 
 import numpy as np
@@ -11,15 +12,34 @@ PIXELS = [0, 5, 200, 255]
 
 
 def beside_a_python_integer(p, n):
-    return p % n, p // n, p >> n, np.minimum(p, n), dc.remainder(p, n), np.less(p, n)
+    bounded = np.fmin(p, n), dc.clip(p, -n, n)
+    return p % n, p // n, p >> n, *bounded, np.less(p, n), math.isclose(p, n, abs_tol=2)
 
 
 @pytest.mark.parametrize("n", [7, 256, 300])
 def test_a_python_integer_is_not_cut_to_the_eltype_that_it_meets(device, n):
     found = dc.broadcast(beside_a_python_integer, dc.asarray(PIXELS, dc.uint8), n)
-    expected = [(p % n, p // n, p >> n, min(p, n), p % n, p < n) for p in PIXELS]
+    expected = [
+        (p % n, p // n, p >> n, min(p, n), min(p, n), p < n, abs(p - n) <= 2) for p in PIXELS
+    ]
     assert list(zip(*(one.tolist() for one in found), strict=True)) == expected
     assert found[0].dtype == dc.uint8
+
+
+def test_a_negative_integer_does_not_fit_uint64():
+    with pytest.raises(dc.KernelError, match="-1 is out of bounds for uint64"):
+        dc.broadcast(lambda p, n: max(p, n), dc.asarray(PIXELS, dc.uint64), -1)
+
+
+def test_a_bound_beyond_the_eltype_leaves_an_atomic_extreme_alone(device):
+    @dc.kernel
+    def bound(x, n):
+        dc.atomic_min(x, 0, n)
+        dc.atomic_max(x, 1, -n)
+
+    x = dc.asarray([200, 5], dc.uint8)
+    bound[1, 1](x, 257)
+    assert x.tolist() == [200, 5]
 
 
 def test_pixels_fall_into_256_bins(device):

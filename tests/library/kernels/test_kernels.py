@@ -387,3 +387,15 @@ def test_a_byte_swapped_array_is_read_but_never_written():
     assert plain.tolist() == [1, 2]
     with pytest.raises(ValueError, match="byte-swapped"):
         copy[1, 1](plain, swapped)
+
+
+def test_an_axis_of_one_element_is_repeated(device):
+    @dc.kernel
+    def fill(a, b, c, v):
+        a[:] = v[:, None]
+        b[:] = (5,)
+        c[:] = v[1:]
+
+    a, b, c = dc.zeros((2, 3)), dc.zeros(2), dc.zeros(3)
+    fill[1, 1](a, b, c, dc.asarray([1.0, 2.0]))
+    assert (a.tolist(), b.tolist(), c.tolist()) == ([[1] * 3, [2] * 3], [5, 5], [2] * 3)

@@ -181,3 +181,57 @@ def test_an_integer_that_became_a_float_is_explained():
         dc.grad(lambda model: sum(model[0] for _ in range(model[1])))((1.0, 3))
     with pytest.raises(IndexError, match="static"):
         dc.grad(lambda model: model[0][model[1]].sum())((X, np.array([0])))
+
+
+def repeats_a_list(x):
+    return np.polyval([1.0] * np.sum(x > 0), x).sum()
+
+
+def counts_under_two_names(x):
+    count = total = np.sum(x > 0)
+    count += 1
+    return np.sum(x * total)
+
+
+def changes_the_base_of_an_einsum(x):
+    m = np.outer(x, x)
+    turned, diagonal = np.einsum("ij->ji", m), np.einsum("ii->i", m)
+    m *= 2
+    return turned.sum() + diagonal.sum()
+
+
+@pytest.mark.parametrize(
+    ("f", "gradient"),
+    [
+        (repeats_a_list, [3, 5, 7]),
+        (counts_under_two_names, [3, 3, 3]),
+        (changes_the_base_of_an_einsum, [28, 32, 36]),
+    ],
+)
+def test_integers_and_einsums_views_keep_their_meaning(f, gradient):
+    x = np.array([1.0, 2, 3])
+    value, found = dc.value_and_grad(f)(x)
+    assert (value, found.tolist()) == (f(x), gradient)
+
+
+def test_what_has_no_such_meaning_here_is_refused():
+    with pytest.raises(dc.TracingError, match="static_argnums"):
+        dc.jit(lambda v, n: dc.stack([v] * n))(dc.ones(2), 3)
+    with pytest.raises(TypeError):
+        dc.jit(lambda n: pow(n, 5, 13))(7)
+    with pytest.raises(AttributeError):
+        dc.ones(3).shape = (30,)
+    with pytest.raises(ValueError, match="would not change"):
+        np.add(1, dc.ones(2), out=dc.ones(2, dc.complex128).imag)
+
+
+def test_a_captured_total_changes_in_place_under_jit():
+    totals = [dc.sum(dc.ones(2))]
+
+    @dc.jit
+    def count(x):
+        totals[0] += np.sum(x)
+
+    count(np.ones(3))
+    count(np.ones(3))
+    assert totals[0].item() == 8

@@ -120,3 +120,13 @@ def test_it_is_checked_against_the_bounds(device, use):
         with pytest.raises(IndexError, match="out of bounds"):
             compiled(m, beyond)
     assert m[:2].tolist() == [[1, 1]] * 2
+
+
+def test_rows_swap_at_a_list_of_them(cuda):
+    def swap(m, i, j):
+        m[[i, j]] = m[[j, i]]
+
+    m = dc.asarray([[1, 2], [3, 4]])
+    with dc.default_device("cpu"):
+        dc.jit(swap)(m, 0, 1)
+    assert m.tolist() == [[3, 4], [1, 2]]

@@ -25,7 +25,7 @@ from dualcast.scalar.frontend.values import (
     primal,
     truth,
 )
-from dualcast.scalar.operand import COMPARISONS, NUMBERS, apply, type_of
+from dualcast.scalar.operand import NUMBERS, apply, type_of
 
 # For each, its row of the table and its name in the operator module.
 OPERATORS: dict[type, tuple[str, str]] = {
@@ -53,10 +53,6 @@ OPERATORS: dict[type, tuple[str, str]] = {
     ast.GtE: ("greater_equal", "ge"),
 }
 _LOGICAL = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert)
-_SEE_HIGH_BITS = COMPARISONS.union(
-    ["floor_divide", "remainder", "fmod", "pow", "minimum", "maximum"],
-    ["bitwise_left_shift", "bitwise_right_shift"],
-)
 _KEEP_NATURAL = (ast.Add, ast.Mult, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.RShift)
 
 
@@ -80,25 +76,10 @@ def operate(kind: type, *operands: Any) -> Any:
         values = alike(*values)
     if kind is ast.Pow and all(kind_of(value) in "iu" for value in values):
         values[1] = _integer_exponent(*values)
-    result, flow = known(apply_exactly(row, *values)), current()
+    result, flow = known(apply(row, *values)), current()
     if kind in _KEEP_NATURAL and isinstance(result, Symbol) and all(map(flow.is_natural, values)):
         return flow.natural(result) if result.weak else result
     return result
-
-
-def apply_exactly(row: str, *values: Any) -> Any:
-    """Only the result wraps round, and not a run-time Python integer that meets a narrow eltype."""
-    values = tuple(map(number, values))
-    is_integral = all(kind_of(x) in "iu" and not isinstance(x, Dual) for x in values)
-    if not is_integral or row not in _SEE_HIGH_BITS:
-        return apply(row, *values)
-    if row in COMPARISONS:
-        is_exact = any(type_of(x) == dtypes.uint64 for x in values)
-        return apply(row, *(values if is_exact else alike(*values)))
-    types = list(map(type_of, values))
-    if all(map(dtypes.is_weak, types)) or not any(isinstance(x, Symbol) and x.weak for x in values):
-        return apply(row, *values)
-    return convert(apply(row, *alike(*values)), dtypes.promote(*types))
 
 
 def alike(*values: Any) -> list[Any]:
@@ -106,14 +87,16 @@ def alike(*values: Any) -> list[Any]:
     values = tuple(map(number, values))
     if all(kind_of(value) in "iu" and not isinstance(value, Dual) for value in values):
         type_ = common_type(*values)
-        if not dtypes.is_weak(type_):
+        if not dtypes.is_weak(type_) and type_ != dtypes.uint64:
             return [convert(value, dtypes.concrete(type_)) for value in values]
     return list(values)
 
 
 def _compared(row: str, a: Any, b: Any) -> Any:
     """Gives a Python bool, so that `(x > 0) - (x < 0)` counts."""
-    return truth(apply_exactly(row, primal(a), primal(b)))
+    a, b = primal(a), primal(b)
+    is_wide = any(type_of(x) == dtypes.uint64 for x in (a, b))  # and may meet a signed integer
+    return truth(apply(row, *((a, b) if is_wide else alike(a, b))))
 
 
 def _integer_exponent(base: Any, exponent: Any) -> Any:
@@ -128,6 +111,8 @@ def _integer_exponent(base: Any, exponent: Any) -> Any:
 
 def _operate_on_structures(kind: type, name: str, operands: tuple[Any, ...]) -> Any:
     first, last = operands[0], operands[-1]
+    if kind in (ast.Eq, ast.NotEq) and isinstance(first, Record) and first.is_never(last):
+        return kind is ast.NotEq
     if isinstance(first, Record) and (method := first.method(f"__{name}__")):
         return method(*operands[1:])
     if isinstance(last, Record) and (method := last.method(f"__r{name}__")):
@@ -149,8 +134,8 @@ def _operate_on_structures(kind: type, name: str, operands: tuple[Any, ...]) -> 
 def _equal(a: Any, b: Any) -> Any:
     if not all(isinstance(one, (tuple, List)) for one in (a, b)):
         return identical(a, b)
-    pairs = tuple(zip(a, b, strict=False))
-    return fold(pairs, len(a) == len(b), lambda same, pair: same & operate(ast.Eq, *pair))
+    pairs, is_alike = tuple(zip(a, b, strict=False)), type(a) is type(b) and len(a) == len(b)
+    return fold(pairs, is_alike, lambda same, pair: same & operate(ast.Eq, *pair))
 
 
 def identical(a: Any, b: Any) -> bool:

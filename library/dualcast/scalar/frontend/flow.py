@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from dualcast.scalar import dtypes, ir
 from dualcast.scalar.builder import Builder, Symbol
+from dualcast.scalar.frontend.integers import ExactBuilder
 from dualcast.scalar.frontend.joining import UNSET, UNUSED, Conflict, Perhaps, common_type, join
 from dualcast.scalar.frontend.values import number, truth
 from dualcast.scalar.operand import type_of
@@ -50,7 +51,7 @@ def current(feature: str = "this", *, in_kernel: bool = False) -> Flow:
 
 class Flow:
     def __init__(self, *, is_kernel: bool) -> None:
-        self.builder, self.is_kernel = Builder(), is_kernel
+        self.builder, self.is_kernel = ExactBuilder(), is_kernel
         self.state: State = {}
         self.depth = 0  # of run-time branches and loops
         self.overflows = 0  # of Python's stack, in attempts to compile a loop

@@ -18,7 +18,7 @@ import numpy as np
 from dualcast.scalar import dtypes
 from dualcast.scalar.builder import Symbol
 from dualcast.scalar.dual import Dual
-from dualcast.scalar.frontend.arithmetic import OPERATORS, alike, apply_exactly, operate
+from dualcast.scalar.frontend.arithmetic import OPERATORS, alike, operate
 from dualcast.scalar.frontend.flow import current
 from dualcast.scalar.frontend.joining import UNUSED
 from dualcast.scalar.frontend.records import Record, attribute
@@ -27,6 +27,7 @@ from dualcast.scalar.frontend.text import print_values
 from dualcast.scalar.frontend.values import (
     convert,
     described,
+    integer,
     is_number,
     kind_of,
     number,
@@ -179,11 +180,15 @@ def _map(function: Any, *iterables: Any) -> Counted:
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Counted:
-    items = counted(iterable)
+    items, start = counted(iterable), integer(start, "the start of enumerate")
     return Counted(items.count, lambda i: (plus(start, i), items.item(i)), unrolls=items.unrolls)
 
 
 def _reversed(sequence: Any) -> Counted:
+    if isinstance(sequence, Record) and (method := sequence.method("__reversed__")):
+        return counted(method())
+    if isinstance(sequence, Record) and sequence.method("__iter__"):
+        raise TypeError(f"{described(sequence)} needs __reversed__ to be reversed in device code")
     items = counted(sequence)
     return Counted(items.count, lambda i: items.item(items.count - 1 - i), unrolls=items.unrolls)
 
@@ -205,11 +210,12 @@ def _log(x: Any, base: Any = None, *, prepare: Callable[[Any], Any] = inexact) -
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    x = x if a_min is None else apply_exactly("maximum", x, a_min)
-    return x if a_max is None else apply_exactly("minimum", x, a_max)
+    x = x if a_min is None else op.maximum(x, a_min)
+    return x if a_max is None else op.minimum(x, a_max)
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    a, b = inexact(a), inexact(b)
     allowed = op.maximum(rel_tol * op.maximum(abs(a), abs(b)), abs_tol)
     return truth((a == b) | (op.isfinite(a - b) & (abs(a - b) <= allowed)))
 
@@ -277,7 +283,7 @@ MEANINGS: dict[Any, Any] = {
     sum: lambda items, start=0: fold(items, start, _add),
     pow: lambda base, exp: operate(ast.Pow, base, exp),
     divmod: lambda a, b: (operate(ast.FloorDiv, a, b), operate(ast.Mod, a, b)),
-    len: _len, iter: counted,
+    len: _len,
     any: _any, all: _all, round: _round, print: print_values, isinstance: _isinstance,
     getattr: attribute,
     np.where: op.where, np.real: op.real, np.imag: op.imag, np.angle: op.angle,

@@ -13,7 +13,6 @@ import numpy as np
 
 from dualcast.scalar.builder import Symbol
 from dualcast.scalar.frontend import library
-from dualcast.scalar.frontend.arithmetic import apply_exactly
 from dualcast.scalar.frontend.errors import CompileError, located
 from dualcast.scalar.frontend.flow import current
 from dualcast.scalar.frontend.ranks import demands_of
@@ -25,7 +24,7 @@ from dualcast.scalar.frontend.statements import Closure
 from dualcast.scalar.frontend.values import ATOMS, described
 from dualcast.scalar.frontend.views import View
 from dualcast.scalar.ir import Location
-from dualcast.scalar.operand import NUMBERS, ROWS, UFUNC_ROWS, Operand
+from dualcast.scalar.operand import NUMBERS, ROWS, UFUNC_ROWS, Operand, apply
 
 if TYPE_CHECKING:
     from dualcast.scalar.frontend.capture import Recorder
@@ -226,7 +225,7 @@ def library_function(function: Any, *args: Any, **kwargs: Any) -> Any:
         for arg in args:
             if not isinstance(arg, (Operand, *NUMBERS)):
                 raise TypeError(f"{name} takes numbers in device code, not {described(arg)}")
-        return apply_exactly(row, *args)
+        return apply(row, *args)
     module = getattr(function, "__module__", None)
     if name in _IMPURE or not (isinstance(function, np.ufunc) or module in _PURE_MODULES):
         raise TypeError(f"device code cannot call {name}")

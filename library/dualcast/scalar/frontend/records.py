@@ -50,6 +50,12 @@ class Record(Compound):
         code = getattr(getattr(self.python_class(), name, None), "__code__", None)
         return self.__getattr__(name) if code else None
 
+    def is_never(self, other: Any) -> bool:
+        """Whether it has the `__eq__` that dataclasses write, which refuses another class."""
+        code = getattr(self.python_class().__eq__, "__code__", None)
+        is_alike = isinstance(other, Record) and other.python_class() is self.python_class()
+        return code is not None and code.co_filename == "<string>" and not is_alike
+
     def __getattr__(self, name: str) -> Any:
         if name in self._values:
             return self._values[name]

@@ -116,6 +116,9 @@ class List(Owner):
     def extend(self, values: Any) -> None:
         self._set((*self, *values))
 
+    def repeat(self, count: Any) -> None:
+        self._set(self.items() * constant(count, "a list's number of repeats"))
+
 
 def select(condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b`, for structures that are both worked out already."""

@@ -190,6 +190,8 @@ class Call(Expressions):
             old.write(operate(type(node.op), old, change))
         elif isinstance(old, List) and isinstance(node.op, ast.Add):
             old.extend(change)
+        elif isinstance(old, List) and isinstance(node.op, ast.Mult):
+            old.repeat(change)
         elif isinstance(old, Record) and (
             method := old.method(f"__i{OPERATORS[type(node.op)][1]}__")
         ):

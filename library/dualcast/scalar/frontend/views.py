@@ -24,6 +24,7 @@ from dualcast.scalar.frontend.sequences import (
 )
 from dualcast.scalar.frontend.values import (
     Place,
+    choose,
     convert,
     described,
     is_number,
@@ -116,6 +117,8 @@ class View(Compound):
             if part is None or isinstance(part, slice):
                 start, step, count = sliced(part or slice(None), size)
                 kept.append((count, times(stride, step)))
+            elif is_number(part) and kind_of(part) == "b":
+                raise TypeError("a mask cannot index in device code: use `if`, or int() for 0 or 1")
             else:
                 start = checked_index(part, size)
             offset = plus(offset, times(start, stride))
@@ -144,14 +147,16 @@ class View(Compound):
             each(rows, lambda row: row.write(value))
             return
         values = counted(value)
-        fits = rows.count == values.count
+        is_repeated = values.count == 1
+        fits = is_repeated | (rows.count == values.count)
         if fits is False or _rank(value) != self.ndim:
             raise ValueError(f"the shapes of {self.description()} and {described(value)} differ")
-        if fits is not True:
+        if fits is not True and is_repeated is not True:
             text = "cannot assign {} items to {}"
             current().builder.effect("check", [fits, values.count, rows.count], text)
-        positions = Counted(values.count, lambda i: i, unrolls=values.unrolls)
-        each(positions, lambda i: rows.item(i).write(values.item(i)))
+        is_tuple = values.unrolls and is_repeated is not True
+        positions = Counted(values.count if is_tuple else rows.count, lambda i: i, unrolls=is_tuple)
+        each(positions, lambda i: rows.item(i).write(values.item(choose(is_repeated, 0, i))))
 
 
 def _rank(value: Any) -> int:
