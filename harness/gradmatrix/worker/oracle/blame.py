@@ -31,14 +31,14 @@ def each_input(first: Finding, check: Check, run: Callable[[Check], None]) -> li
 
     slots = [slot for slot in inputs.slots if 0 not in slot.shape]
     if check.is_reverse:
-        return _bounded(_by_elimination(first, slots, search), len(slots), inputs.size)
+        return bounded(_by_elimination(first, slots, search), len(slots), inputs.size)
     if len(slots) == 1:
         return [replace(first, position=slots[0].position)]
     # An input that is held has a tangent of 0, which a rule may ignore or turn into NaN.
     found = []
     with suppress(Exception):
         if not check.subject.forward(check.x, np.zeros(inputs.size)).any():
-            found = _bounded(_by_halves(first, slots, search), len(slots), inputs.size)
+            found = bounded(_by_halves(first, slots, search), len(slots), inputs.size)
     return found or [replace(first, position=ANYWHERE)]
 
 
@@ -50,7 +50,7 @@ def each_output(first: Finding, trial: Trial, run: Callable[[Trial], None]) -> l
         return _mismatch(lambda: run(trial.with_outputs([one in slots for one in outputs])))
 
     size = trial.subject.inputs.size
-    return _bounded(_by_elimination(first, outputs, search), len(outputs), size)
+    return bounded(_by_elimination(first, outputs, search), len(outputs), size)
 
 
 def _mismatch(attempt: Callable[[], None]) -> Finding | None:
@@ -84,7 +84,7 @@ def _by_halves(found: Finding, slots: Sequence[Slot], search: Search) -> Iterato
             yield from _by_halves(inside, half, search)
 
 
-def _bounded(findings: Iterator[Finding], slots: int, size: int) -> list[Finding]:
+def bounded(findings: Iterator[Finding], slots: int, size: int) -> list[Finding]:
     """Each costs another check. Where the search is cut short, the last stands for the rest."""
     most = _MOST_IF_LARGE if size > LARGE else _MOST_FINDINGS
     found = list(islice(findings, most))

@@ -125,6 +125,15 @@ class Function:
             tangents = self._natives(_inexact(self.inputs), tangent)
             return self._packed(self.outputs, self._jvp(primals, self._constants(), tangents))
 
+    def primal(self, mode: str, x: np.ndarray) -> np.ndarray:
+        """The floating-point outputs, as the stack computes them while it differentiates."""
+        with self._using(self.device):
+            flat, primals = self.flat(self._constants()), self._natives(self.inputs, x)
+            if mode == "reverse":
+                return self._packed(self.outputs, self.stack.vjp(flat, primals)[0])
+            tangents = self._natives(_inexact(self.inputs), self.inputs.ones())
+            return self._packed(self.outputs, self.stack.jvp(flat, primals, tangents)[0])
+
     def draws_random(self) -> bool:
         with self._using(self.device):
             arrays = self._natives(_inexact(self.inputs), self.point)

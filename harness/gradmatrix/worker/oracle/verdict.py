@@ -19,6 +19,7 @@ from gradmatrix.worker.oracle.gradients import Check
 from gradmatrix.worker.oracle.inputs import Inapplicable
 from gradmatrix.worker.oracle.layout import LARGE
 from gradmatrix.worker.oracle.precision import is_floating
+from gradmatrix.worker.oracle.primals import wrong_primals
 from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
 from gradmatrix.worker.oracle.witnesses import summary
 from gradmatrix.worker.sites import error_finding
@@ -189,7 +190,8 @@ class _Hearing:
             return f"{self.stack.name} has no {mode} mode"
         if trial.is_deliberate:
             return "the known gradient is not that of the value"
-        if any(one.kind == "value-mismatch" for one in trial.findings) and self.case.reference:
+        found = {(one.kind, one.check) for one in trial.findings}
+        if ("value-mismatch", "value") in found and self.case.reference:
             return "the value is not the reference's"
         if order == 2 and any(one.kind in ("gradient-mismatch", "error") for one in trial.findings):
             return "the first derivative failed"
@@ -220,9 +222,12 @@ class _Hearing:
         if name == "reverse":
             trial.findings += values.wrong_gradient_dtypes(trial.subject)
         is_known = name == "reverse" and self.case.gradient is not None
+        is_first = name in MODES and not set(MODES) & set(self.checked)
         self._attempt(
             name, check, known.check_gradient if is_known else Check.run, blame.each_input
         )
+        if is_first:
+            trial.findings += wrong_primals(trial, name)
         return None
 
     def _is_lack(self, error: Exception, mode: str) -> bool:
