@@ -12,7 +12,7 @@ from support.judging import verdict
 def received(*inputs, eltype="float64"):
     calls = []
     found = verdict(lambda *given: calls.append(given), *inputs, stack="numpy", eltype=eltype)
-    assert found.status == "pass", found
+    assert not found.findings
     return calls[0]
 
 

@@ -309,3 +309,19 @@ def test_a_solver_that_stops_early_is_pointed_to_precision():
 
     assert "iterates to a tolerance, give that as `precision`" in judged().findings[0].message
     assert judged(precision=1e-4).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("function", "given", "options", "reason"),
+    [
+        (lambda x: None, gm.array(2), {"eltype": "float32"}, "returns no array"),
+        (lambda x: 2 * x, gm.array(2), {"order": 0}, "give `value` or `reference`"),
+        (lambda x: 2 * x, gm.values([1, 2]), {}, "no input takes a gradient"),
+        (lambda x: 2 * x, np.ones(2), {}, "no input takes a gradient"),
+        (lambda x: anp.argmax(x), gm.array(2), {}, "no output is floating-point"),
+    ],
+)
+def test_a_cell_in_which_nothing_was_checked_is_no_pass(function, given, options, reason):
+    found = verdict(function, given, **options)
+    assert (found.status, found.checked) == ("inconclusive", ())
+    assert reason in found.reason

@@ -38,7 +38,7 @@ CASES = {
                 return getattr(xp, op)(x)
 
         @gm.case(gm.array(3), gm.array(3, eltype="other"), stacks=["numpy"], order=0)
-        def mixed(x, y):
+        def mixed(xp, x, y):
             return x * y
 
         @gm.case(gm.array(3), stacks=["numpy"], eltypes=["float64"], vjp=lambda g, x: 3 * g)

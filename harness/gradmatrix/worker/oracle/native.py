@@ -11,7 +11,7 @@ from gradmatrix.cases import MODES, Case, Input, leaves, takes_xp
 from gradmatrix.worker import stacks
 from gradmatrix.worker.oracle.layout import rebuilt
 from gradmatrix.worker.oracle.precision import is_floating
-from gradmatrix.worker.oracle.verdict import EMPTY, Verdict, judge
+from gradmatrix.worker.oracle.verdict import EMPTY, NO_INPUT, NO_OUTPUT, Verdict, judge
 from gradmatrix.worker.stacks.base import Array, Module, Stack
 from gradmatrix.worker.watch import note, unwatched, watch
 
@@ -42,7 +42,8 @@ def check_gradient(function: Callable[..., Any], *inputs: Any, **options: Any) -
         label = next(filter(is_floating, map(stack.eltype_of, arrays)), "float64")
         verdict = judge(case, stack, device, label, watch=watch)
     why_not = verdict.not_checked.get((case.modes or MODES)[0], EMPTY)
-    if verdict.status == "pass" and set(verdict.checked) <= {"value"} and why_not != EMPTY:
+    is_bare = verdict.status == "pass" and set(verdict.checked) <= {"value"} and why_not != EMPTY
+    if is_bare or (verdict.status == "inconclusive" and why_not in (NO_INPUT, NO_OUTPUT)):
         raise TypeError(f"no gradient was checked: {why_not}")
     note(verdict)
     if verdict.status == "fail":

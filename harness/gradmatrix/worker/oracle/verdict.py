@@ -26,6 +26,7 @@ from gradmatrix.worker.sites import error_finding
 from gradmatrix.worker.stacks.base import Stack
 
 EMPTY = "the inputs or the outputs have no elements"
+NO_INPUT, NO_OUTPUT = "no input takes a gradient", "no output is floating-point"
 
 T = TypeVar("T")
 
@@ -116,6 +117,7 @@ class _Hearing:
         trial = self.trial
         kinks = [one for one in trial.findings if one.kind == "kink"]
         findings = (*(one for one in trial.findings if one.failing), *kinks[:1])
+        checked = tuple(dict.fromkeys(one for one in self.checked if one not in trial.not_checked))
         status: Status = "pass"
         reason = None
         if any(finding.failing for finding in findings):
@@ -124,12 +126,17 @@ class _Hearing:
             status, reason = "skipped", self.lacks[0]
         elif self.doubts:
             status, reason = "inconclusive", self.doubts[0]
+        elif not trial.subject.first.slots:
+            status, reason, checked = "inconclusive", "the function returns no array or number", ()
+        elif not checked and self.case.dtype is None and EMPTY not in trial.not_checked.values():
+            causes = dict.fromkeys(reversed(trial.not_checked.values()))
+            status, reason = "inconclusive", f"nothing was checked: {'; '.join(causes)}"
         found = max(trial.sensitivities, default=None) if status == "pass" else None
         return Verdict(
             status,
             findings,
             reason,
-            tuple(dict.fromkeys(one for one in self.checked if one not in trial.not_checked)),
+            checked,
             trial.not_checked,
             float(f"{min(found, 1.0):.2g}") if found else None,
             digests=values.digests(trial),
@@ -179,9 +186,9 @@ class _Hearing:
         if not trial.inputs.differentiable:
             if self.case.gradient is not None:
                 raise ValueError("gradient is given, but no input takes one; say grad=True")
-            return "no input takes a gradient"
+            return NO_INPUT
         if not trial.subject.outputs.slots:
-            return "no output is floating-point"
+            return NO_OUTPUT
         if not (trial.subject.inputs.size and trial.subject.outputs.size):
             return EMPTY
         if self.case.vjp:
