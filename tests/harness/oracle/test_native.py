@@ -1,5 +1,6 @@
 """`gm.check_gradient`, and the oracle on PyTorch and JAX."""
 
+import dataclasses
 import runpy
 from pathlib import Path
 
@@ -186,3 +187,51 @@ def test_jax_runs_single_precision_in_the_projects_own_mode():
         return jax.lax.scan(lambda last, one: (one, last * one), jax.numpy.zeros(()), x)[1]
 
     assert gm.check_gradient(products, jax.numpy.arange(3.0), dtype="float32").status == "pass"
+
+
+@dataclasses.dataclass(slots=True)
+class Holder:
+    content: object
+
+
+def test_an_array_that_an_object_hides_is_refused():
+    def scaled(x, options):
+        return x * options["layer"].content[0]
+
+    x = np.ones(2)
+    with pytest.raises(TypeError, match=r"input 1\['layer'\] is a Holder"):
+        gm.check_gradient(scaled, x, {"layer": Holder([x])}, stacks="autograd")
+    plain = {"layer": Holder([np.float64(2), np.arange(2), np.sin, scaled])}
+    assert gm.check_gradient(scaled, x, plain, stacks="autograd").status == "pass"
+
+
+@pytest.mark.peers
+def test_a_module_s_parameters_are_checked_through_a_method_and_refused_in_an_input():
+    torch = pytest.importorskip("torch")
+
+    class Model(torch.nn.Linear):
+        def loss(self, x):
+            return self(x).sum() + (self.bias * self.bias.detach()).sum()
+
+    torch.manual_seed(0)
+    model, x = Model(3, 2), torch.randn(3, requires_grad=True)
+    assert gm.check_gradient(model.forward, x).status == "pass"
+    with pytest.raises(AssertionError, match=r"gradient for bias\["):
+        gm.check_gradient(model.loss, x)
+    with pytest.raises(TypeError, match="input 0 is a Model"):
+        gm.check_gradient(Model.loss, model, x)
+    data = Holder(torch.ones(3))
+    assert gm.check_gradient(lambda x, data: x * data.content, x, data).status == "pass"
+
+
+@pytest.mark.peers
+def test_jax_s_inputs_may_be_numpy_arrays_keys_and_compiled_functions():
+    jax = pytest.importorskip("jax")
+
+    def layer(key, activation, weight, x):
+        return activation(weight * x) * jax.lax.stop_gradient(weight)
+
+    given = jax.random.key(0), jax.nn.softplus
+    with pytest.raises(AssertionError, match=r"gradient for weight\["):
+        gm.check_gradient(layer, *given, np.ones(2), jax.numpy.ones(2))
+    assert gm.check_gradient(lambda key, f, x: f(x), *given, jax.numpy.ones(2)).status == "pass"

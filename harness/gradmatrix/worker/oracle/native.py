@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from numbers import Number
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from gradmatrix.cases import MODES, Case, Input, leaves, takes_xp
 from gradmatrix.worker import stacks
-from gradmatrix.worker.oracle.layout import rebuilt
+from gradmatrix.worker.oracle.layout import rebuilt, spelled
 from gradmatrix.worker.oracle.precision import is_floating
 from gradmatrix.worker.oracle.verdict import EMPTY, NO_INPUT, NO_OUTPUT, Verdict, judge
 from gradmatrix.worker.stacks.base import Array, Module, Stack
 from gradmatrix.worker.watch import note, unwatched, watch
+
+_NOT_DATA = (type, ModuleType, FunctionType, BuiltinFunctionType, Number)
 
 
 class CheckFailed(AssertionError):
@@ -59,16 +66,24 @@ def _stack_of(inputs: tuple[Any, ...], named: Any) -> Stack:
         return stacks.load(names[0])
     owners = [owner for _, leaf in leaves(inputs) if (owner := stacks.owner(leaf))]
     if not owners:
-        raise TypeError("check_gradient needs an array among its inputs, or stacks=[name]")
+        raise TypeError(
+            "check_gradient needs stacks=[name], or an array among its inputs: "
+            "bare, or in tuples, lists and dicts"
+        )
     return max(owners, key=lambda owner: owner.name != "numpy")
 
 
 def _case(
     function: Callable[..., Any], inputs: tuple[Any, ...], stack: Stack, options: dict[str, Any]
 ) -> tuple[Case, list[Array]]:
+    if stack.name == "jax":  # which differentiates at NumPy's arrays too
+        hosts = ((path, leaf) for path, leaf in leaves(inputs) if isinstance(leaf, np.ndarray))
+        floats = {path: stack.xp.asarray(x) for path, x in hosts if is_floating(x.dtype.name)}
+        inputs = rebuilt(inputs, floats)
     arrays = {path: leaf for path, leaf in leaves(inputs) if stack.is_array(leaf)}
     # Where some tensors ask for a gradient, the others are data.
     choosy = any(getattr(array, "requires_grad", False) for array in arrays.values())
+    _refuse_hidden(inputs, stack, choosy)
     specs = {
         path: _spec(stack, array, grad=None if not choosy else array.requires_grad)
         for path, array in arrays.items()
@@ -90,6 +105,32 @@ def _case(
         options["gradient"] = [*options["gradient"], None]
     found += module.parameters.values()
     return Case(_with_state(module), (*inputs, state), **options), found
+
+
+def _refuse_hidden(inputs: tuple[Any, ...], stack: Stack, choosy: bool) -> None:
+    """An array inside an object cannot be moved, so its gradient would pass unjudged."""
+    for path, leaf in leaves(inputs):
+        held = () if stack.is_array(leaf) else _arrays_in(leaf, stack)
+        floats = (array for array in held if is_floating(stack.eltype_of(array)))
+        if any(not choosy or array.requires_grad for array in floats):
+            raise TypeError(
+                f"{spelled(f'input {path[0]}', path[1:])} is a {type(leaf).__name__}, whose arrays "
+                "cannot be checked. Pass them in a tuple, list or dict and build it inside the "
+                "function, or close over it if they need no check"
+            )
+
+
+def _arrays_in(holder: object, stack: Stack) -> Iterator[Array]:
+    parts, seen = [holder], {id(holder)}
+    for part in parts:  # it grows
+        if isinstance(part, _NOT_DATA):
+            continue
+        if stack.is_array(part):
+            yield part
+        else:
+            fresh = {id(one): one for one in gc.get_referents(part) if id(one) not in seen}
+            seen |= fresh.keys()
+            parts += fresh.values()
 
 
 def _with_state(module: Module) -> Callable[..., Any]:

@@ -64,7 +64,8 @@ class Jax(Stack):
         return jax.default_device(jax.devices(device)[0])
 
     def is_array(self, value: object) -> bool:
-        return isinstance(value, jax.Array)
+        # A random key has no NumPy form, and so passes unchanged.
+        return isinstance(value, jax.Array) and isinstance(value.dtype, np.dtype)
 
     def from_numpy(self, values: np.ndarray, eltype: str, device: str) -> Array:
         return jax.device_put(np.array(values, dtype=numpy_dtype(eltype)), jax.devices(device)[0])

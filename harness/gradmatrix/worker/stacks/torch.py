@@ -145,9 +145,9 @@ class Torch(Stack):
         return draws.seen
 
     def take_apart(self, function: object) -> Module | None:
-        if not isinstance(function, torch.nn.Module):
+        module: Any = getattr(function, "__self__", function)  # a method has its module's state
+        if not isinstance(module, torch.nn.Module):
             return None
-        module: Any = function
         everything = dict(module.named_parameters())
         if any(map(torch.nn.parameter.is_lazy, [*everything.values(), *module.buffers()])):
             raise TypeError("a lazy module has no parameters yet: call it once before you check it")
@@ -155,7 +155,7 @@ class Torch(Stack):
         return Module(
             parameters={name: one for name, one in everything.items() if one.requires_grad},
             buffers={**dict(module.named_buffers()), **frozen},
-            call=partial(_call_module, module),
+            call=partial(_call_module, module, function),
         )
 
     def watch(self, tally: Tally) -> AbstractContextManager[object]:
@@ -187,11 +187,11 @@ def _forward_pass() -> Iterator[list[tuple[Any, Mapping[str, Array]]]]:
         _passes.pop()
 
 
-def _call_module(module: Any, state: Mapping[str, Array], *inputs: Any) -> Any:
+def _call_module(module: Any, call: Any, state: Mapping[str, Array], *inputs: Any) -> Any:
     for modules in _passes:
         modules.append((module, state))
     with _holding(module, state):
-        return module(*inputs)
+        return call(*inputs)
 
 
 @contextmanager
