@@ -235,3 +235,31 @@ def test_jax_s_inputs_may_be_numpy_arrays_keys_and_compiled_functions():
     with pytest.raises(AssertionError, match=r"gradient for weight\["):
         gm.check_gradient(layer, *given, np.ones(2), jax.numpy.ones(2))
     assert gm.check_gradient(lambda key, f, x: f(x), *given, jax.numpy.ones(2)).status == "pass"
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(
+    ("outcome", "status"),
+    [
+        (lambda tangent: 2 * tangent, "pass"),
+        (NotImplementedError(), "pass"),
+        (RuntimeError("forward AD is unsupported"), "pass"),
+        (AttributeError("no attribute 'saved'"), "fail"),
+        (lambda tangent: tangent.sum(), "fail"),
+    ],
+)
+def test_a_forward_rule_may_decline_but_not_break(outcome, status):
+    torch = pytest.importorskip("torch")
+
+    class Double(torch.autograd.Function):
+        forward = backward = staticmethod(lambda ctx, x: 2 * x)
+
+        @staticmethod
+        def jvp(ctx, tangent):
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome(tangent)
+
+    found = verdict(lambda x: Double.apply(x), gm.array(3), stack="torch")
+    assert found.status == status
+    assert [one.check for one in found.findings] == ["forward"] * (status == "fail")

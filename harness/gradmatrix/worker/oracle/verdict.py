@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from traceback import walk_tb
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from gradmatrix.worker.oracle.precision import is_floating
 from gradmatrix.worker.oracle.primals import wrong_primals
 from gradmatrix.worker.oracle.trial import Failed, Trial, Undecided
 from gradmatrix.worker.oracle.witnesses import summary
-from gradmatrix.worker.sites import error_finding
+from gradmatrix.worker.sites import error_finding, is_users
 from gradmatrix.worker.stacks.base import Stack
 
 EMPTY = "the inputs or the outputs have no elements"
@@ -83,6 +84,16 @@ def _doubting_names(verdict: Verdict, caveat: str) -> Verdict:
     if not doubted:
         return verdict
     return Verdict("inconclusive", reason=f"{caveat}. That may be why: {doubted[0].message}")
+
+
+def _is_broken_rule(error: Exception) -> bool:
+    """Whether a `jvp` of the user's raised without declining, or gave PyTorch another shape."""
+    if "forward gradient that has a different size" in str(error):
+        return True
+    if re.search("support|implement", repr(error), re.IGNORECASE):
+        return False
+    codes = (frame.f_code for frame, _ in walk_tb(error.__traceback__))
+    return any(code.co_name == "jvp" and is_users(code.co_filename) for code in codes)
 
 
 class _Hearing:
@@ -242,6 +253,8 @@ class _Hearing:
             return True
         if mode == "reverse":
             return not self.case.portable and isinstance(error, NotImplementedError)
+        if _is_broken_rule(error):
+            return False
         # Forward modes fail in many ways. Only a stack that may refuse nothing is held to them.
         is_held = self.case.portable and not self.stack.refusals
         return not is_held or bool(re.search(r"\bjvp\b|forward.mode", str(error), re.IGNORECASE))
