@@ -24,10 +24,12 @@ class Outcome(NamedTuple):
     status: Status
     marks: frozenset[Mark] = frozenset()
     file: str | None = None  # tells a case that was deleted from one whose file is now skipped
+    checked: tuple[str, ...] = ()  # the derivatives that were judged
 
     @classmethod
     def of(cls, result: Result) -> Outcome:
-        return cls(result.status, marks_of(result), result.file)
+        derivatives = tuple(sorted(set(result.checked) - {"value"}))
+        return cls(result.status, marks_of(result), result.file, derivatives)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,12 @@ def _text(baseline: Baseline) -> str:
 
 def _outcome_to_json(outcome: Outcome) -> dict[str, Any]:
     findings = [mark.to_json() for mark in sorted(outcome.marks, key=Mark.sort_key)]
-    data = {"status": outcome.status, "findings": findings, "file": outcome.file}
+    data = {
+        "status": outcome.status,
+        "checked": outcome.checked,
+        "findings": findings,
+        "file": outcome.file,
+    }
     return {key: value for key, value in data.items() if value}
 
 
@@ -121,7 +128,7 @@ def _outcome_from_json(row: Mapping[str, Any]) -> Outcome:
         Mark(**{key: str(value) for key, value in finding.items()})
         for finding in row.get("findings", ())
     )
-    return Outcome(row["status"], marks, row.get("file"))
+    return Outcome(row["status"], marks, row.get("file"), tuple(map(str, row.get("checked", ()))))
 
 
 def load_baseline(out: Path, named: Path | None = None) -> Baseline | None:

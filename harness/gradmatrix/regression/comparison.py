@@ -86,9 +86,19 @@ def _change(result: Result, old: Outcome | None, new_sites: set[Mark]) -> Change
     findings = _new_findings(result, old, new_sites)
     before, after = old.status if old else None, result.status
     worse = bool(findings) or (after == "fail" and before != "fail")
+    if after == "pass" and not worse and old and (reason := _lost_check(result, old)):
+        return Change(result.cell, "no-longer-run", before, after, before == "pass", reason=reason)
     if category := _category(before, after, worse):
         lost_coverage = before == "pass" and after in UNJUDGED
         return Change(result.cell, category, before, after, worse or lost_coverage, findings)
+    return None
+
+
+def _lost_check(result: Result, old: Outcome) -> str | None:
+    """Why a derivative that was judged cannot be now. One that the case gave up is not lost."""
+    for check in old.checked:
+        if check in result.not_checked and check not in result.checked:
+            return f"the {check} check is no longer made: {result.not_checked[check]}"
     return None
 
 

@@ -48,7 +48,7 @@ def onsets_after(
         dated = {LOST_COVERAGE: run.started, **dict(old.findings)}
         onsets[cell] = Onset(old.since, frozenset(dated.items()))
     for cell, result in results.items():
-        if result.status in UNJUDGED:
+        if result.status in UNJUDGED or (cell in hindered and cell in failures):
             continue
         old = onsets.pop(cell, Onset(run.started))
         # Drift against a runtime that did not run could not be seen, and still stands.

@@ -22,7 +22,7 @@ class Change:
     after: Status | None  # None when the run lacks it
     fails: bool = False  # whether it fails the run
     findings: tuple[Finding, ...] = ()  # those that the baseline does not cover
-    reason: str | None = None  # why the run has no result for it
+    reason: str | None = None  # why the run has no result for it, or lacks one of its checks
 
 
 @dataclass(frozen=True)

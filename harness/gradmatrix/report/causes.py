@@ -109,6 +109,8 @@ def symptoms_of(result: Result, change: Change | None, has_baseline: bool) -> li
     standing: Standing
     findings = [finding for finding in result.findings if finding.failing]
     unexcused = [finding for finding in findings if not finding.excuse]
+    if change and change.fails and change.reason:
+        return [absent(change)]
     if change and change.fails:
         standing, findings = _failing_as(change, has_baseline), list(change.findings) or unexcused
     elif result.status == "fail":

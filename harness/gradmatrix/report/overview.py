@@ -95,7 +95,8 @@ class Overview:
     def tally(self) -> str:
         total = counted(len(self.run.results), "result")
         parts = [f"{self.counts[status]:,} {status}" for status in STATUSES if self.counts[status]]
-        if noted := sum(change.after == "pass" for change in self.comparison.failures):
+        failures = self.comparison.failures
+        if noted := sum(change.after == "pass" for change in failures if change.findings):
             parts[0] += f" ({noted:,} of them with a new transfer or drift)"
         flaky = sum(result.flaky for result in self.run.results)
         aside = f"; {flaky:,} flaky" if flaky else ""

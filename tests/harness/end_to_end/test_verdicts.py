@@ -151,3 +151,24 @@ def test_a_runtime_with_none_of_its_devices_is_not_built(tmp_path):
     assert (result["case"], result["status"]) == ("right", "unavailable")
     assert "NVIDIA driver" in result["reason"]
     assert not (tmp_path / ".gradmatrix" / "runtimes").exists()
+
+
+def test_a_mode_that_stops_working_is_lost_coverage(tmp_path):
+    project = Project(tmp_path, sine=RIGHT_CASE)
+    project.run("run")
+    project.run("accept")
+    project.write(
+        "cases/conftest.py",
+        """
+        import autograd.numpy
+        from autograd.core import primitive_jvps
+
+        del primitive_jvps[autograd.numpy.sin]
+        """,
+    )
+    output = project.run("run", status=1)
+    assert "1 result no longer checked. 1 result: 1 pass\n" in output
+    for report in ("junit.xml", "summary.md"):
+        assert "the forward check is no longer made" in (tmp_path / "reports" / report).read_text()
+    project.run("accept")
+    project.run("diff")

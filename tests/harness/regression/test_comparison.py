@@ -263,3 +263,17 @@ def test_a_failure_that_passes_alone_is_tried_after_what_preceded_it(third, stat
     assert asked == [([cell()], False), ([cell("z"), cell("y"), cell()], True)]
     assert (settled.status, settled.flaky) == (status, status == "pass")
     assert any("depends on order" in one.message for one in settled.findings) == is_ordered
+
+
+@pytest.mark.parametrize(
+    ("before", "not_checked", "expected"),
+    [
+        ("pass", {"reverse": "no output is floating-point"}, [("no-longer-run", True)]),
+        ("fail", {"reverse": "no output is floating-point"}, [("no-longer-run", False)]),
+        ("pass", {"forward": "it never had one"}, []),
+        ("pass", {}, []),  # the case now says order=0
+    ],
+)
+def test_a_pass_without_a_derivative_that_was_checked(before, not_checked, expected):
+    after = replace(result(), checked=("value",), not_checked=not_checked)
+    assert between(STATES[before], after) == expected

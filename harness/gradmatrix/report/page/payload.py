@@ -130,8 +130,9 @@ def _detail(overview: Overview, entry: Entry) -> dict[str, Any]:
     }
     if result:
         new = change.findings if change and overview.comparison.has_baseline else ()
+        reason = (change and change.reason) or result.reason
         detail |= {
-            "reason": result.reason and _middle_cut(result.reason),
+            "reason": reason and _middle_cut(reason),
             "findings": [
                 _finding(finding, finding in new, overview.review.first_seen(cell, finding), since)
                 for finding in result.findings
