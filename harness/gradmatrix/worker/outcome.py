@@ -27,6 +27,7 @@ class Outcome:
     failure: BaseException | None = None  # how pytest was told of a case's findings
     errors: list[Finding] = field(default_factory=list)
     traceback: str = ""
+    passes: int = 0
 
     def add(self, report: pytest.TestReport, error: BaseException | None) -> None:
         """Take in pytest's report of one step: set-up, call, a subtest or teardown."""
@@ -47,7 +48,9 @@ class Outcome:
         elif report.skipped:
             self.obstacle = self.obstacle or Obstacle("skipped", skip_reason(report))
         elif report.passed and report.when == "call":
-            self.obstacle = None  # only a subtest was skipped
+            self.passes += 1
+            if self.passes > 1:  # a subtest passed, besides the test that holds those skipped
+                self.obstacle = None
 
     def result(self) -> Result:
         result = self._judged()

@@ -329,3 +329,22 @@ def test_an_assertion_is_explained_whatever_its_file_is_called(tmp_path):
     (result,) = run(tmp_path, {"cases/[odd] sums.py": source}, stacks=())
 
     assert "assert 2 == 3" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("skipped", "status"), [("[0]", "pass"), ("[1]", "pass"), ("[0, 1]", "skipped")]
+)
+def test_a_test_is_skipped_when_all_its_subtests_are(tmp_path, skipped, status):
+    source = f"""
+        import unittest
+
+        class Test(unittest.TestCase):
+            def test_backends(self):
+                for n in range(2):
+                    with self.subTest(n=n):
+                        if n in {skipped}:
+                            self.skipTest("no backend")
+    """
+    (result,) = run(tmp_path, {"cases/a.py": source}, stacks=())
+
+    assert result.status == status
