@@ -38,7 +38,7 @@ class Outcome:
                 self.errors += [replace(finding, statements=call) for finding in failing]
             elif error is None:  # a strict xfail that passed
                 self.errors.append(Finding("error", report.longreprtext))
-            elif (finding := error_finding(error)).file:
+            elif (finding := error_finding(error)).file or isinstance(error, Warning):
                 self.errors.append(finding)
             else:  # pytest's own, such as a missing fixture, which its report words better
                 self.errors.append(replace(finding, message=report.longreprtext[:2000]))

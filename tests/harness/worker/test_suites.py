@@ -348,3 +348,10 @@ def test_a_test_is_skipped_when_all_its_subtests_are(tmp_path, skipped, status):
     (result,) = run(tmp_path, {"cases/a.py": source}, stacks=())
 
     assert result.status == status
+
+
+def test_a_warning_of_pytest_s_that_was_made_an_error_is_named(tmp_path):
+    files = {"pytest.ini": "[pytest]\nfilterwarnings = error", "cases/a.py": "def test(): return 1"}
+    (result,) = run(tmp_path, files, stacks=())
+
+    assert result.findings[0].message.startswith("PytestReturnNotNoneWarning: ")
