@@ -79,7 +79,7 @@ class CellPattern(_Model):
     device: Devices = ()
     eltype: Annotated[tuple[Annotated[str, After(values.eltype_label)], ...], _Names] = ()
     variant: Variants = ()
-    when: Annotated[tuple[Annotated[str, After(values.requirement)], ...], _Listed] = ()
+    when: Annotated[tuple[Annotated[str, After(values.condition)], ...], _Listed] = ()
     reason: str = ""
 
     @model_validator(mode="after")

@@ -118,6 +118,14 @@ def requirement(text: str) -> str:
     return text
 
 
+def condition(text: str) -> str:
+    if Requirement(requirement(text)).marker:
+        raise ValueError(
+            f"{text!r} has a marker; list each condition, as in [numpy<2, python<3.12]"
+        )
+    return text
+
+
 def package(text: str) -> str:
     """One line of a requirements file."""
     if "\n" in text:

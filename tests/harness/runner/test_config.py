@@ -72,6 +72,7 @@ def test_a_file_as_users_save_it_reads_as_the_clean_one(load, content):
         ("runtimes: {a: {python: 3.12, inherit: true}}", "'inherit' uses the current"),
         ("runtimes: {../a: {}}", "a name is at most 64"),
         (RUNTIMES + "known: [{case: a}]", r"known\[0\].reason: this key is required"),
+        (RUNTIMES + "exclude: [{when: jax<1; os_name=='nt'}]", "has a marker"),
         (RUNTIMES + "known: [{reason: a}]", "would match everything"),
         (RUNTIMES + "known: [{case: a, reason: b, c d}]", "quote a reason that holds a comma"),
         (RUNTIMES + "known: [{runtime: onw, reason: a}]", "did you mean 'one'"),
