@@ -84,7 +84,7 @@ class Digest:
 
     eltype: str
     shape: tuple[int, ...]
-    values: tuple[str, ...]  # a few elements and seeded sums of all, each as `complex` reads it
+    values: tuple[str, ...]  # a few elements and sums or a checksum of all, as `complex` reads them
     tolerance: float  # the absolute difference in `values` that rounding could explain
 
 

@@ -103,6 +103,18 @@ def kink(check: str, layout: Layout, place: int) -> Finding:
     return Finding("kink", message, check=check, input=slot.name, index=index)
 
 
+def wrong_integer(
+    slot: Slot, element: int, expected: np.ndarray, actual: np.ndarray, source: str
+) -> Finding:
+    index = _index(slot, element)
+    want, got = str(expected.flat[element]), str(actual.flat[element])
+    message = f"the value of {_label(slot, index)} is {got}, expected {want} (from {source})"
+    return Finding(
+        "value-mismatch", message, check="value", input=slot.name, index=index,
+        expected=want, actual=got,
+    )  # fmt: skip
+
+
 def wrong_shape(check: str, slot: Slot, expected: object, actual: object) -> Finding:
     return _unlike(_kind(check), check, slot, "shape", str(expected), str(actual))
 

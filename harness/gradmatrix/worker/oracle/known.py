@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gradmatrix.worker.oracle import explain, values
+from gradmatrix.worker.oracle import explain, integers, values
 from gradmatrix.worker.oracle.gradients import Check
 from gradmatrix.worker.oracle.layout import Slot, joined, select
 from gradmatrix.worker.oracle.precision import largest
@@ -25,6 +25,9 @@ _SOURCE = "the known answer"
 def check_value(trial: Trial) -> None:
     slots, arrays = trial.subject.first
     answer = _Answer(trial, "value", trial.case.value, slots)
+    for slot, array, entry in zip(slots, arrays, answer.entries, strict=True):
+        known = np.broadcast_to(entry, slot.shape)
+        integers.check_equal(slot, array, known, _SOURCE, may_round=trial.subject.inputs.size > 0)
     if answer.strays(arrays).any():
         double = trial.witnesses.reference or trial.witnesses.double
         if double and not answer.strays(double.results(trial.inputs.exact).arrays).any():
@@ -83,6 +86,7 @@ class _Answer:
         # A known 0 has no size of its own for rounding to be relative to.
         zero = 2.0**-44 * max(largest(known), largest(self.trial.inputs.point)) * (known == 0)
         close = np.abs(actual - known) <= self.trial.precision.allowance(known) + zero
+        close &= joined([np.full(array.shape, array.dtype.kind in "fc") for array in arrays]) != 0
         same = (actual == known) | (np.isnan(actual) & np.isnan(known))
         return ~(same | (close & np.isfinite(known)))
 

@@ -67,8 +67,8 @@ class Comparison:
     def run(self, exact: np.ndarray | None = None, may_overflow: bool = True) -> Agreement:
         """Raises `Differs`. For a value, `exact` marks the integers; a derivative has None."""
         self.is_value = exact is not None
-        if exact is not None:
-            self.allowance[exact] = 0
+        self.is_integer = np.zeros(self.miss.shape, bool) if exact is None else exact
+        self.allowance[self.is_integer] = 0
         within = self.miss <= self.allowance
         if not (within & np.isfinite(self.miss)).all():
             self.rng = np.random.default_rng(2)
@@ -96,6 +96,9 @@ class Comparison:
     def _explain(self, suspects: np.ndarray, may_overflow: bool) -> None:
         if not len(suspects):
             return
+        if not len(self.point):
+            self._explain_without_inputs(suspects)
+            return
         self.noise = np.zeros(self.miss.shape)
         self.persists = np.ones(self.miss.shape, bool)
         self.is_zero = np.abs(self.want) <= 1e-4 * self.miss
@@ -104,7 +107,7 @@ class Comparison:
         noisy = np.setdiff1d(suspects, left)
         if len(left):
             left = self._not_sensitive(left)
-        if len(left):
+        if len(left) and not self.is_integer[left].any():
             left = self._not_range(left, may_overflow)
         if len(left):
             badness = np.nan_to_num(self.miss[left] / self.allowance[left], nan=np.inf)
@@ -114,6 +117,14 @@ class Comparison:
         is_swamped = (sensitivity(allowance, self.want) or 0) > 0.5 and not self._is_zero(allowance)
         if is_swamped or self._swamps_an_array(noisy):
             self.doubt = self.doubt or "rounding in this eltype is as large as the result"
+
+    def _explain_without_inputs(self, suspects: np.ndarray) -> None:
+        """With no floating-point input to move, a slight error cannot be told from rounding."""
+        is_slight = self.miss <= self.precision.tolerance * self._largest_beside(self.want)
+        gross = suspects[~is_slight[suspects] | self.is_integer[suspects]]
+        if len(gross):
+            raise Differs(int(gross[0]), self.got, self.want)
+        self.doubt = "a small element is off, and with no floating-point input that may be rounding"
 
     def _swamps_an_array(self, noisy: np.ndarray) -> bool:
         """Noise of the size of one input's whole gradient could as well be an erratic fault."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradmatrix.results import Digest, Finding
-from gradmatrix.worker.oracle import explain
+from gradmatrix.worker.oracle import explain, integers
 from gradmatrix.worker.oracle.functions import Function
 from gradmatrix.worker.oracle.inputs import resolved
 from gradmatrix.worker.oracle.layout import joined, select
@@ -85,6 +85,8 @@ def compare(trial: Trial, witness: Function, source: str, may_overflow: bool = T
     for slot, other in zip(slots, witness.first.slots, strict=True):
         if slot.shape != other.shape:
             raise Failed(explain.wrong_shape("value", slot, other.shape, slot.shape))
+    for slot, got, want in zip(*subject.first, witness.first.arrays, strict=True):
+        integers.check_equal(slot, got, want, source, may_round=subject.inputs.size > 0)
     precision = trial.precision_against(witness)
     comparison = Comparison(
         lambda x: joined(subject.results(x).arrays),
@@ -144,12 +146,13 @@ def digests(trial: Trial) -> tuple[Digest, ...]:
     """The ends of each output, and two weighted sums that a change in any element moves."""
     found = []
     for slot, array in zip(*trial.subject.first, strict=True):
-        flat, tolerance = joined([array]), 0.0
-        if is_floating(slot.eltype):
-            precision = coarsest([slot.eltype])
-            relative = max(precision.tolerance, trial.precision.tolerance)
-            tolerance = 2 * relative * largest(flat) + 8 * trial.value_error + precision.tiny
-            tolerance += 2.0**-44 * largest(trial.subject.point)
+        if not is_floating(slot.eltype):
+            found.append(Digest(slot.eltype, slot.shape, integers.digest(array), 0.0))
+            continue
+        flat, precision = joined([array]), coarsest([slot.eltype])
+        relative = max(precision.tolerance, trial.precision.tolerance)
+        tolerance = 2 * relative * largest(flat) + 8 * trial.value_error + precision.tiny
+        tolerance += 2.0**-44 * largest(trial.subject.point)
         if len(flat) > 4:
             weights = np.cos(np.outer([2.399963, 1.0], np.arange(len(flat)))) / len(flat) ** 0.5
             flat = np.concatenate([flat[[0, -1]], weights @ np.where(np.isfinite(flat), flat, 0)])
