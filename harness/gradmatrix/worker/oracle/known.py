@@ -86,7 +86,7 @@ class _Answer:
         # A known 0 has no size of its own for rounding to be relative to.
         zero = 2.0**-44 * max(largest(known), largest(self.trial.inputs.point)) * (known == 0)
         close = np.abs(actual - known) <= self.trial.precision.allowance(known) + zero
-        close &= joined([np.full(array.shape, array.dtype.kind in "fc") for array in arrays]) != 0
+        close &= ~integers.among(arrays)
         same = (actual == known) | (np.isnan(actual) & np.isnan(known))
         return ~(same | (close & np.isfinite(known)))
 

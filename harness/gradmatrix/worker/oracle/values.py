@@ -97,9 +97,8 @@ def compare(trial: Trial, witness: Function, source: str, may_overflow: bool = T
         subject.inputs.size,
         slots,
     )
-    exact = joined([np.full(slot.shape, not is_floating(slot.eltype)) for slot in slots]) != 0
     try:
-        agreement = comparison.run(exact, may_overflow)
+        agreement = comparison.run(integers.among(subject.first.arrays), may_overflow)
     except Differs as found:
         raise Failed(explain.differs("value", found, slots, source, precision)) from None
     trial.value_error = agreement.error
