@@ -55,18 +55,22 @@ def _read(x: Any, values: Any, count: Any, *indices: Any) -> None:
 
 @Routine
 def _write(x: Any, values: Any, count: Any, *indices: Any) -> None:
-    share = _share(x, values, count, indices)
-    for exists, to, found in [(exists, to, values[at]) for exists, at, to in share]:
-        if exists:
-            x[to] = found
+    _scatter(x, values, count, indices, adds=False)
 
 
 @Routine
 def _add(x: Any, values: Any, count: Any, *indices: Any) -> None:
+    _scatter(x, values, count, indices, adds=True)
+
+
+def _scatter(x: Any, values: Any, count: Any, indices: Any, adds: bool) -> None:
     share = _share(x, values, count, indices)
     for exists, to, found in [(exists, to, values[at]) for exists, at, to in share]:
         if exists:
-            atomic_add(x, to, found)
+            if adds:
+                atomic_add(x, to, found)
+            else:
+                x[to] = found
 
 
 def _share(x: Any, values: Any, count: Any, indices: Any) -> list[tuple[Any, Any, Any]]:
