@@ -25,7 +25,8 @@ def in_place_of_a_view(copy: Array, problem: str = OTHER) -> Array:
     return copy
 
 
-def refuse_lost_write(x: Array, *problems: str) -> None:
-    for problem in problems:
+def refuse_lost_write(x: Array, is_assigned: bool = False) -> None:
+    """After an operator, as in `z.real += 1`, Python assigns `x`, so a part's change is kept."""
+    for problem in (OTHER,) if is_assigned else (PART, OTHER):
         if id(x) in _copies[problem] or id(x._base) in _copies[problem]:
             raise ValueError(problem)

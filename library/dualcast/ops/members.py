@@ -107,7 +107,7 @@ def _part(mirror: Mirror) -> Callable[[Array], Array]:
 
 @register("__setitem__")
 def _setitem(x: Array, index: Any, value: Any) -> None:
-    copies.refuse_lost_write(x, copies.PART, copies.OTHER)
+    copies.refuse_lost_write(x)
     indexing.setitem(x, index, value)
 
 

@@ -55,17 +55,14 @@ _NUMPY_ONLY: dict[Any, Callable[..., Any]] = {
 
 
 def store(target: Any, value: Array, is_assigned: bool = False) -> Any:
-    """Writes a result over an array, which must be of its kind of eltype or a wider one.
-
-    After an operator, as in `z.real += 1`, Python assigns the target, so a part's change is kept.
-    """
+    """Writes a result over an array, which must be of its kind of eltype or a wider one."""
     if is_native(target) and stager() is not None:
         raise TracingError(
             "jit cannot write to a NumPy or CuPy array, whose own operations it does not record: "
             "write x = x + y, or make the array with dc.zeros or np.zeros_like(x)"
         )
     array = operand(target[None] if isinstance(target, np.ndarray) and not target.ndim else target)
-    copies.refuse_lost_write(array, copies.OTHER, *[copies.PART] * (not is_assigned))
+    copies.refuse_lost_write(array, is_assigned)
     order = "buifc"
     narrows = order.index(dtypes.kind(value.dtype)) > order.index(dtypes.kind(array.dtype))
     if narrows:
