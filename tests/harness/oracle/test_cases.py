@@ -13,6 +13,10 @@ def received(*inputs, eltype="float64"):
     calls = []
     found = verdict(lambda *given: calls.append(given), *inputs, stack="numpy", eltype=eltype)
     assert not found.findings
+    assert (found.status, found.reason) == (
+        "inconclusive",
+        "the function returns no array or number",
+    )
     return calls[0]
 
 
