@@ -1,8 +1,10 @@
 """Linear algebra, against NumPy's, to second order. Decompositions return invariants."""
 
 from functools import partial
+from importlib import import_module
 
 import numpy as np
+import pytest
 
 import dualcast as dc
 import gradmatrix as gm
@@ -62,8 +64,10 @@ def eigh_and_eigvalsh(xp, a):
     return values, vectors[..., :1, :] * xp.conj(vectors), xp.linalg.eigvalsh(a, "U")
 
 
-@case(gm.values([[1.0, -2], [3, 0.5]]), devices=["cpu", "cpu-nvrtc"])  # CuPy 13 has no eig
+@case(gm.values([[1.0, -2], [3, 0.5]]))
 def eig_and_eigvals(xp, a):
+    if xp is not np and a.device == "cuda" and not hasattr(import_module("cupy").linalg, "eig"):
+        pytest.skip("CuPy has no eig before 14")
     values, vectors = xp.linalg.eig(a)
     weights = xp.abs(vectors) ** 2 * xp.abs(values)
     return xp.sum(xp.linalg.eigvals(a) ** 3), xp.sum(weights, axis=-1)

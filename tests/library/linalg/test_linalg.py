@@ -9,6 +9,7 @@ import pytest
 
 import dualcast as dc
 from dualcast import linalg
+from dualcast.devices import get_device
 from support.arrays import assert_close, differences, host
 
 
@@ -48,6 +49,25 @@ def test_complex_factors_multiply_back(shape, device):
     assert_close(u[..., :rank] * s[..., None, :] @ vh[..., :rank, :], a, 1e-10)
     assert_close(dc.matmul(*linalg.qr(dc.asarray(a), mode="complete")), a, 1e-10)
     assert_close(linalg.pinv(dc.asarray(a)), np.linalg.pinv(a), 1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("shape", [(5, 5), (2, 5, 5), (0, 3, 3)])
+def test_eigenvectors_belong_to_their_values(shape, dtype, device):
+    """An odd real matrix has a real eigenvalue among its pairs, which cuSOLVER packs apart."""
+    a = random(shape, "complex" in dtype).astype(dtype)
+    given, slack = dc.asarray(a).mT, 200 * np.finfo(dtype).eps
+    if not hasattr(get_device(device).xp.linalg, "eig"):
+        with pytest.raises(NotImplementedError, match="CuPy 14"):
+            linalg.eig(dc.eye(2, dtype=dtype))
+        return
+    values, vectors = map(host, linalg.eig(given))
+    assert values.dtype == vectors.dtype == np.result_type(dtype, "complex64")
+    assert_close(a.swapaxes(-1, -2) @ vectors, vectors * values[..., None, :], slack, slack)
+    assert_close(np.linalg.norm(vectors, axis=-2), np.ones(shape[:-1]), slack)
+    for found in values, host(linalg.eigvals(given)):
+        gaps = abs(found[..., None] - np.linalg.eigvals(a)[..., None, :])
+        assert (gaps.min(-2) < slack).all()
 
 
 @pytest.mark.parametrize("a", [np.zeros((2, 2)), np.eye(2), np.ones((2, 2))])
