@@ -84,16 +84,20 @@ def combine(x: dc.Vector, cells: dc.Vector, passed: dc.Vector):
     dc.atomic_add(cells, 0, x[i])
     dc.atomic_max(cells, 1, x[i])
     dc.atomic_xor(cells, 2, x[i])
+    dc.atomic_min(cells, 3, x[i])
+    dc.atomic_or(cells, 4, x[i] & 0x55)
+    dc.atomic_and(cells, 5, x[i] | 0x55)
     passed[i] = dc.shuffle_xor(x[i], 1)
 
 
 def combined_by_numpy(x):
     cells = [np.sum(x, dtype=x.dtype), np.max(x, initial=0), np.bitwise_xor.reduce(x)]
+    cells += [np.min(x), np.bitwise_or.reduce(x & 0x55), np.bitwise_and.reduce(x | 0x55)]
     return np.array(cells), x[np.arange(32) ^ 1]
 
 
 @over(INTEGERS, 32, reference=combined_by_numpy)
 def atomics_and_shuffles(x):
-    cells, passed = dc.zeros_like(x[:3]), dc.empty_like(x)
+    cells, passed = dc.asarray([0, 0, 0, 127, 0, -1]).astype(x.dtype), dc.empty_like(x)
     combine[1, 32](x, cells, passed)
     return cells, passed

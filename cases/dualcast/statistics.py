@@ -6,23 +6,21 @@ import numpy as np
 
 import gradmatrix as gm
 
-KNOTS = gm.values([-1.0, 0.5, 2.0])
+REAL = ["float16", "bfloat16", "float32", "float64"]
+KNOTS = gm.values([-1.0, 0.5, 2.0], eltype="real")
 
 
-def case(*inputs, eltype="float32"):
-    """For a function of a namespace: dualcast is the subject, and NumPy the reference.
-
-    One eltype each keeps the matrix quick. The library's tests cover the others.
-    """
+def case(*inputs, eltypes=None):
+    """For a function of a namespace: dualcast is the subject, and NumPy the reference."""
 
     def register(function):
         settings = {"name": f"statistics_{function.__name__}", "stacks": ["dualcast"], "order": 2}
-        gm.case(*inputs, reference=partial(function, np), eltypes=[eltype], **settings)(function)
+        gm.case(*inputs, reference=partial(function, np), eltypes=eltypes, **settings)(function)
 
     return register
 
 
-@case(gm.array(3), eltype="bfloat16")
+@case(gm.array(3), eltypes=REAL)
 def bincount(xp, weights):
     return xp.bincount([2, 0, 2], weights, 4)
 
@@ -32,17 +30,17 @@ def histogram(xp, edges, weights):
     return xp.histogram([-0.5, 1.0, 1.5, 3.0], edges, density=True, weights=weights)[0]
 
 
-@case(gm.values([-2.0, 0.0, 1.25]), KNOTS, gm.array(3))
+@case(gm.values([-2.0, 0.0, 1.25], eltype="real"), KNOTS, gm.array(3))
 def interp(xp, x, knots, heights):
     return xp.interp(x, knots, heights)
 
 
-@case(gm.values([1.5, -1.0, 0.25]), gm.values(0.625))
+@case(gm.values([1.5, -1.0, 0.25]), gm.values(0.625), eltypes=REAL)
 def quantile_and_percentile(xp, a, q):
     return xp.quantile(a, q), xp.percentile(a, 20)
 
 
-@case(gm.array((2, 2)), gm.array(2), eltype="float16")
+@case(gm.array((2, 2)), gm.array(2))
 def fill_diagonal(xp, a, values):
     a = a.copy()
     xp.fill_diagonal(a, values)

@@ -1,0 +1,56 @@
+"""What has no slope: rounding, comparisons, searches and fresh arrays, against NumPy."""
+
+from functools import partial
+
+import numpy as np
+
+import gradmatrix as gm
+
+REAL = ["float16", "bfloat16", "float32", "float64"]
+WITH_TIES = gm.values([[1.0, 3.0, 3.0], [-2.0, 0.0, -2.0]])
+ROW = gm.values([1.0, 0.0, 4.0])
+
+
+def case(*inputs, **options):
+    """For a function of a namespace: dualcast is the subject, and NumPy the reference."""
+
+    def register(function):
+        settings = {"name": f"discrete_{function.__name__}", "stacks": ["dualcast"], "order": 0}
+        gm.case(*inputs, **settings | {"reference": partial(function, np)} | options)(function)
+
+    return register
+
+
+@case(gm.values([-2.5, -0.75, 0.5, 1.5, 2.25]), eltypes=REAL)
+def rounding(xp, x):
+    return xp.ceil(x), xp.floor(x), xp.rint(x), xp.round(x), xp.trunc(x), xp.floor_divide(x, 0.5)
+
+
+@case(WITH_TIES, ROW)
+def equality_and_logic(xp, x, y):
+    same = xp.equal(x, y), xp.not_equal(x, y), xp.isclose(x, y)
+    return same, xp.logical_and(x, y), xp.logical_or(x, y), xp.logical_xor(x, y), xp.logical_not(x)
+
+
+@case(WITH_TIES, ROW, eltypes=REAL)
+def order(xp, x, y):
+    compared = xp.less(x, y), xp.less_equal(x, y), xp.greater(x, y), xp.greater_equal(x, y)
+    found = xp.argmax(x, 1), xp.argmin(x), np.argsort(x, kind="stable")
+    return compared, found, xp.signbit(x), xp.searchsorted(x[0], y), xp.isin(x, y)
+
+
+@case(gm.values([1.0, -np.inf, np.nan, 0.0]))
+def special_values(xp, x):
+    return xp.isfinite(x), xp.isinf(x), xp.isnan(x), xp.all(x), xp.any(x[3:])
+
+
+@case(WITH_TIES)
+def positions(xp, x):
+    return xp.argwhere(x), xp.flatnonzero(x), xp.nonzero(x), xp.count_nonzero(x, 1)
+
+
+@case(ROW)
+def creation(xp, x):
+    filled = xp.zeros((2, 1), dtype=x.dtype), xp.ones(2, dtype=x.dtype), xp.ones_like(x)
+    counted = xp.arange(1, 7, 2, dtype=x.dtype), xp.eye(2, 3, k=1, dtype=x.dtype)
+    return filled, counted, xp.fft.fftfreq(5, d=0.5), xp.fft.rfftfreq(4)
