@@ -1,27 +1,26 @@
 """What has no slope: rounding, comparisons, searches and fresh arrays, against NumPy."""
 
-from functools import partial
-
 import numpy as np
 
 import gradmatrix as gm
 
 REAL = ["float16", "bfloat16", "float32", "float64"]
-WITH_TIES = gm.values([[1.0, 3.0, 3.0], [-2.0, 0.0, -2.0]])
-ROW = gm.values([1.0, 0.0, 4.0])
+WITH_TIES = [[1.0, 3.0, 3.0], [-2.0, 0.0, -2.0]]
+ROW = [1.0, 0.0, 4.0]
 
 
-def case(*inputs, **options):
-    """For a function of a namespace: dualcast is the subject, and NumPy the reference."""
+def case(*data, eltypes=None):
+    """NumPy's result is the known answer. A reference would allow either side of a jump."""
 
     def register(function):
         settings = {"name": f"discrete_{function.__name__}", "stacks": ["dualcast"], "order": 0}
-        gm.case(*inputs, **settings | {"reference": partial(function, np)} | options)(function)
+        value = function(np, *map(np.array, data))
+        gm.case(*map(gm.values, data), value=value, eltypes=eltypes, **settings)(function)
 
     return register
 
 
-@case(gm.values([-2.5, -0.75, 0.5, 1.5, 2.25]), eltypes=REAL)
+@case([-2.5, -0.75, 0.5, 1.5, 2.25], eltypes=REAL)
 def rounding(xp, x):
     return xp.ceil(x), xp.floor(x), xp.rint(x), xp.round(x), xp.trunc(x), xp.floor_divide(x, 0.5)
 
@@ -39,7 +38,7 @@ def order(xp, x, y):
     return compared, found, xp.signbit(x), xp.searchsorted(x[0], y), xp.isin(x, y)
 
 
-@case(gm.values([1.0, -np.inf, np.nan, 0.0]))
+@case([1.0, -np.inf, np.nan, 0.0])
 def special_values(xp, x):
     return xp.isfinite(x), xp.isinf(x), xp.isnan(x), xp.all(x), xp.any(x[3:])
 

@@ -117,6 +117,13 @@ def test_known_answers(eltype):
     assert "dtype-mismatch" in kinds(check(dtype="complex"))
 
 
+@pytest.mark.parametrize("eltype", ["float16", "float32", "float64"])
+def test_a_known_value_settles_a_jump(eltype):
+    x, options = gm.values([1.0, 2.0]), {"stack": "numpy", "eltype": eltype, "value": [True, False]}
+    assert verdict(lambda x: x <= 1, x, **options).status == "pass"
+    assert kinds(verdict(lambda x: x < 1, x, **options)) == ["value-mismatch"]
+
+
 def test_a_known_gradient_settles_a_kink():
     assert verdict(lambda x: anp.abs(x), gm.values(0.0), gradient=[0]).status == "pass"
     assert verdict(lambda x: anp.abs(x), gm.values(0.0), gradient=[1]).status == "fail"
