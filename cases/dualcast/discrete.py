@@ -10,12 +10,19 @@ ROW = [1.0, 0.0, 4.0]
 
 
 def case(*data, eltypes=None):
-    """NumPy's result is the known answer. A reference would allow either side of a jump."""
+    """NumPy's result is the known answer, in every eltype and on every device.
+
+    The oracle excuses what a nudge to the inputs would give, which at a jump is either side. It
+    nudges only those that take a gradient, if any does, so an unused one keeps the data still.
+    """
 
     def register(function):
         settings = {"name": f"discrete_{function.__name__}", "stacks": ["dualcast"], "order": 0}
-        value = function(np, *map(np.array, data))
-        gm.case(*map(gm.values, data), value=value, eltypes=eltypes, **settings)(function)
+        inputs = [gm.values(one, grad=False) for one in data], gm.values(1.0)
+
+        @gm.case(*inputs, value=function(np, *map(np.array, data)), eltypes=eltypes, **settings)
+        def held_still(xp, arrays, unused):
+            return function(xp, *arrays)
 
     return register
 

@@ -124,6 +124,17 @@ def test_a_known_value_settles_a_jump(eltype):
     assert kinds(verdict(lambda x: x < 1, x, **options)) == ["value-mismatch"]
 
 
+@pytest.mark.parametrize("eltype", ["float16", "float32"])
+def test_an_input_that_is_held_still_settles_a_jump_in_a_narrow_eltype(eltype):
+    def strict_if_narrow(x, unused):
+        return x <= 1 if x.dtype == np.float64 else x < 1
+
+    inputs = gm.values([1.0, 2.0], grad=False), gm.values(1.0)
+    options = {"stack": "numpy", "eltype": eltype, "value": [True, False]}
+    assert verdict(lambda x, unused: x <= 1, *inputs, **options).status == "pass"
+    assert kinds(verdict(strict_if_narrow, *inputs, **options)) == ["value-mismatch"]
+
+
 def test_a_known_gradient_settles_a_kink():
     assert verdict(lambda x: anp.abs(x), gm.values(0.0), gradient=[0]).status == "pass"
     assert verdict(lambda x: anp.abs(x), gm.values(0.0), gradient=[1]).status == "fail"
