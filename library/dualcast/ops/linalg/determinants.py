@@ -14,6 +14,7 @@ from dualcast.ops import reductions
 from dualcast.ops.functions import imag, real
 from dualcast.ops.linalg.adjugates import Factors, adjugate, factorise
 from dualcast.ops.linalg.common import answer, matrices
+from dualcast.ops.linalg.screening import unless_nan
 from dualcast.ops.linalg.solving import inv
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import matrix_transpose
@@ -59,7 +60,8 @@ class Det(Primitive):
         return Spec(inputs[0].shape[:-2], inputs[0].dtype)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return device.xp.linalg.det(natives[0]).astype(natives[0].dtype, copy=False)
+        xp, a = device.xp, natives[0]
+        return unless_nan(xp, xp.linalg.det, a).astype(a.dtype, copy=False)
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         a, *factors = inputs
@@ -118,7 +120,7 @@ class Slogdet(Primitive):
         return [Spec(shape, dtype), Spec(shape, dtypes.real_of(dtype))]
 
     def evaluate(self, device: Device, *natives: Native) -> list[Native]:
-        return list(device.xp.linalg.slogdet(natives[0]))
+        return list(unless_nan(device.xp, device.xp.linalg.slogdet, natives[0]))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         growth, sign = _trace_of_product(inv(inputs[0]), tangents[0]), outputs[0]

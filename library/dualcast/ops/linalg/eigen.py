@@ -19,6 +19,7 @@ from dualcast.ops.linalg.common import (
     unwinding_phases,
 )
 from dualcast.ops.linalg.norms import euclidean
+from dualcast.ops.linalg.screening import if_finite
 from dualcast.ops.linalg.solving import solve
 from dualcast.ops.products import adjoint, matmul
 from dualcast.scalar import dtypes
@@ -36,7 +37,9 @@ class Eigh(Primitive):
         return [Spec(a.shape[:-1], dtypes.real_of(a.dtype)), a._spec]
 
     def evaluate(self, device: Device, *natives: Native) -> list[Native]:
-        return list(device.xp.linalg.eigh(natives[0], "L"))
+        xp, (a,) = device.xp, natives
+        read = xp.tril(xp.where(xp.eye(a.shape[-1], dtype=bool), a.real, a))
+        return list(if_finite(xp, xp.linalg.eigh, read))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (move,), (values, vectors) = tangents, outputs
@@ -57,7 +60,11 @@ class Eig(Primitive):
         if not hasattr(device.xp.linalg, "eig"):
             raise NotImplementedError("eig and eigvals need CuPy 14 on a GPU; eigh does not")
         dtype = dtypes.complex_of(natives[0].dtype)
-        return [part.astype(dtype, copy=False) for part in device.xp.linalg.eig(natives[0])]
+
+        def routine(a: Native) -> tuple[Native, ...]:
+            return tuple(part.astype(dtype, copy=False) for part in device.xp.linalg.eig(a))
+
+        return list(if_finite(device.xp, routine, natives[0]))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (move,), (values, vectors) = tangents, outputs

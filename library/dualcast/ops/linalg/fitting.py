@@ -13,7 +13,7 @@ from dualcast.ops.eltypes import converted, finfo, floating, placed, result_type
 from dualcast.ops.functions import abs2, where
 from dualcast.ops.gathering import require_concrete
 from dualcast.ops.linalg.common import answer, column
-from dualcast.ops.linalg.singular import HeldSvd, Pinv, svdvals
+from dualcast.ops.linalg.singular import HeldSvd, Pinv, rank_or_flag, svdvals
 from dualcast.ops.operands import operands
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import reshape, standalone
@@ -53,7 +53,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Array, Array, Array, Array
     else:
         residuals = zeros_like(s, shape=0)
     x = standalone(reshape(converted(x, dtype), (columns, *b.shape[1:])))
-    return x, answer(residuals, dtype), converted(rank, dtypes.int32), answer(s, dtype)
+    rank = converted(rank_or_flag(rank, s), dtypes.int32)
+    return x, answer(residuals, dtype), rank, answer(s, dtype)
 
 
 def _factors(a: Array, rcond: Array) -> tuple[Array, Array, Array, Array]:

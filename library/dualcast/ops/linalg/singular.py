@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from dualcast.core.array import Array, Spec
@@ -12,7 +13,7 @@ from dualcast.core.primitive import Arrays, Derivatives, Primitive
 from dualcast.devices.base import Device, Native
 from dualcast.ops import reductions
 from dualcast.ops.eltypes import converted, finfo
-from dualcast.ops.functions import conj, real, where
+from dualcast.ops.functions import conj, isnan, real, where
 from dualcast.ops.joining import pad
 from dualcast.ops.linalg.common import (
     answer,
@@ -25,6 +26,7 @@ from dualcast.ops.linalg.common import (
     row,
     unwinding_phases,
 )
+from dualcast.ops.linalg.screening import if_finite
 from dualcast.ops.operands import operands
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import broadcast_to, matrix_transpose
@@ -51,7 +53,8 @@ class Svd(Primitive):
         ]
 
     def evaluate(self, device: Device, *natives: Native) -> list[Native]:
-        return list(device.xp.linalg.svd(natives[0], full_matrices=self.full))
+        routine = partial(device.xp.linalg.svd, full_matrices=self.full)
+        return list(if_finite(device.xp, routine, natives[0]))
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (move,), (u, s, vh) = tangents, outputs
@@ -90,7 +93,7 @@ class SingularValues(Primitive):
         return Svd().describe(*inputs)[1]
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        return device.xp.linalg.svd(natives[0], compute_uv=False)
+        return if_finite(device.xp, partial(device.xp.linalg.svd, compute_uv=False), natives[0])
 
 
 def _values(a: Array) -> Array:
@@ -131,11 +134,16 @@ def _counts(a: Array, s: Array, rtol: Any) -> Array:
     return s > s[..., :1] * converted(share, s.dtype)
 
 
+def rank_or_flag(count: Array, s: Array) -> Array:
+    """An integer cannot be NaN, and 0 would pass for the rank of a matrix of zeros."""
+    return where(reductions.any(isnan(s), -1), -1, count)
+
+
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Array:
-    """How many singular values exceed `rtol` times the largest."""
+    """How many singular values exceed `rtol` times the largest, or −1 if it is not finite."""
     a, _ = matrices(x, "matrix_rank")
     s = _values(constant(a))
-    return reductions.count_nonzero(_counts(a, s, rtol), -1)
+    return rank_or_flag(reductions.count_nonzero(_counts(a, s, rtol), -1), s)
 
 
 @dataclass(frozen=True)
