@@ -17,6 +17,7 @@ from dualcast.ops.eltypes import converted, floating, promoted, widened
 from dualcast.ops.functions import isnan, where
 from dualcast.ops.gathering import Gather, scatter_add
 from dualcast.ops.operands import as_arrays, operand
+from dualcast.ops.ordinals import ordinals
 from dualcast.ops.reductions import check_ordered, mean, merged_last
 from dualcast.ops.scans import cumsum, shifted
 from dualcast.ops.views import flip, ravel, reshape, standalone
@@ -57,6 +58,8 @@ class Argsort(Primitive):
 
 @dataclass(frozen=True)
 class Sort(Primitive):
+    """Of integers."""
+
     axis: int
 
     def describe(self, *inputs: Array) -> Spec:
@@ -66,14 +69,28 @@ class Sort(Primitive):
         (x,) = natives
         return device.xp.sort(x, self.axis, **_stable(device)) if x.size else x.copy()
 
+
+@dataclass(frozen=True)
+class ShareTies(Primitive):
+    """Leaves a sorted array as it is, but for its derivative."""
+
+    axis: int
+    remembers_outputs = False
+
+    def describe(self, *inputs: Array) -> Spec:
+        return inputs[0]._spec
+
+    def evaluate(self, device: Device, *natives: Native) -> Native:
+        return natives[0].copy()
+
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
-        (move,), (x,), (ordered,), axis = tangents, inputs, outputs, self.axis
+        (move,), (x,), axis = tangents, inputs, self.axis
         assert move is not None
         # Equal elements form a run, and each of them moves by the run's mean.
         steps = positions(x.shape[axis], x._place, x.ndim - 1 - axis)
-        starts = (ordered != shifted(ordered, axis, 1, 0)) & (steps > 0)
+        starts = (x != shifted(x, axis, 1, 0)) & (steps > 0)
         runs = _lines(x, cumsum(starts, axis), axis)
-        totals = scatter_add(x.shape, taken_along(move, bind(Argsort(axis), x), axis), runs)
+        totals = scatter_add(x.shape, move, runs)
         sizes = scatter_add(x.shape, converted(steps >= 0, x.dtype), runs)
         return [bind(Gather(), totals, *runs) / bind(Gather(), sizes, *runs)]
 
@@ -94,7 +111,9 @@ def sort(
     keys, axis = _keys(x, axis, "sort")
     if descending:
         return standalone(flip(sort(flip(converted(keys, x.dtype), axis), axis), axis))
-    return converted(bind(Sort(axis), keys), x.dtype)
+    if keys.dtype.kind != "f":
+        return converted(bind(Sort(axis), keys), x.dtype)
+    return converted(bind(ShareTies(axis), taken_along(keys, argsort(keys, axis), axis)), x.dtype)
 
 
 def argsort(
@@ -104,7 +123,7 @@ def argsort(
     keys, axis = _keys(x, axis, "argsort")
     if descending:
         return keys.shape[axis] - 1 - flip(argsort(flip(keys, axis), axis), axis)
-    return bind(Argsort(axis), keys)
+    return bind(Argsort(axis), ordinals(keys))
 
 
 @dataclass(frozen=True)
@@ -121,19 +140,14 @@ class ArgExtreme(Primitive):
         return Spec(folded_shape(inputs[0].shape, (self.axis,), self.keepdims), dtypes.int64)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        xp, (x,), along = device.xp, natives, {"axis": self.axis, "keepdims": self.keepdims}
-        found = getattr(xp, self.routine)(x, **along)
-        if xp is np or x.dtype.kind != "f":
-            return found
-        nans = xp.isnan(x)  # of several, CuPy gives any one
-        return xp.where(xp.any(nans, **along), xp.argmax(nans, **along), found)
+        return getattr(device.xp, self.routine)(natives[0], axis=self.axis, keepdims=self.keepdims)
 
 
 def _arg_extreme(routine: str, x: Any, axis: int | None, keepdims: bool) -> Array:
     x = operand(x)
     keys, line = _keys(x, axis, routine)
     check_ordered(keys, routine, (line,))
-    found = bind(ArgExtreme(routine, line, bool(keepdims)), keys)
+    found = bind(ArgExtreme(routine, line, bool(keepdims)), ordinals(keys, routine == "argmin"))
     return reshape(found, (1,) * x.ndim) if keepdims and axis is None else found
 
 
@@ -169,7 +183,8 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     check_ordered(table, "searchsorted")
     if table.ndim != 1:
         raise ValueError(f"searchsorted looks in a vector, not in shape {table.shape}")
-    return bind(SearchSorted(side), table if sorter is None else table[sorter], values)
+    table = table if sorter is None else table[sorter]
+    return bind(SearchSorted(side), ordinals(table), ordinals(values))
 
 
 def median(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:

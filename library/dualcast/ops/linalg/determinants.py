@@ -14,7 +14,7 @@ from dualcast.ops import reductions
 from dualcast.ops.functions import imag, real
 from dualcast.ops.linalg.adjugates import Factors, adjugate, factorise
 from dualcast.ops.linalg.common import answer, matrices
-from dualcast.ops.linalg.screening import unless_nan
+from dualcast.ops.linalg.elimination import determinant, sign_and_logarithm
 from dualcast.ops.linalg.solving import inv
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import matrix_transpose
@@ -60,8 +60,7 @@ class Det(Primitive):
         return Spec(inputs[0].shape[:-2], inputs[0].dtype)
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        xp, a = device.xp, natives[0]
-        return unless_nan(xp, xp.linalg.det, a).astype(a.dtype, copy=False)
+        return determinant(device.xp, natives[0])
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         a, *factors = inputs
@@ -120,7 +119,7 @@ class Slogdet(Primitive):
         return [Spec(shape, dtype), Spec(shape, dtypes.real_of(dtype))]
 
     def evaluate(self, device: Device, *natives: Native) -> list[Native]:
-        return list(unless_nan(device.xp, device.xp.linalg.slogdet, natives[0]))
+        return sign_and_logarithm(device.xp, natives[0])
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         growth, sign = _trace_of_product(inv(inputs[0]), tangents[0]), outputs[0]

@@ -14,7 +14,7 @@ from dualcast.devices.base import Device, Native
 from dualcast.ops.axes import broadcast_shapes
 from dualcast.ops.eltypes import converted, copied, floating, result_type, widened
 from dualcast.ops.linalg.common import column, identity, matrices
-from dualcast.ops.linalg.screening import unless_nan
+from dualcast.ops.linalg.elimination import solution
 from dualcast.ops.operands import operands
 from dualcast.ops.products import adjoint
 from dualcast.ops.views import broadcast_to, squeeze, standalone
@@ -28,8 +28,8 @@ class Solve(Primitive):
         return inputs[1]._spec
 
     def evaluate(self, device: Device, *natives: Native) -> Native:
-        xp, (a, b) = device.xp, natives
-        return unless_nan(xp, lambda sound: xp.linalg.solve(sound, b), a) if b.size else b.copy()
+        a, b = natives
+        return solution(device.xp, a, b) if b.size else b.copy()
 
     def tangent(self, tangents: Derivatives, inputs: Arrays, outputs: Arrays) -> Derivatives:
         (da, db), (x,) = tangents, outputs

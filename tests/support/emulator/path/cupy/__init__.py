@@ -17,16 +17,16 @@ __version__ = "0+emulated"
 
 _ROUTINES = """
     abs absolute add all allclose any arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh
-    argmax argmin argwhere array_equal ascontiguousarray asfortranarray bincount
-    bitwise_and bitwise_or bitwise_xor broadcast_arrays broadcast_to ceil clip concatenate conj
-    conjugate copy copyto cos cosh count_nonzero cumprod cumsum diag diagonal diff divide dot einsum
-    empty empty_like equal exp expand_dims eye flatnonzero flip floor full full_like greater
-    greater_equal imag isfinite isin isinf isnan kron less less_equal lexsort linspace log log2
-    logical_and logical_not logical_or matmul max maximum may_share_memory mean min minimum moveaxis
-    multiply negative nonzero not_equal ones ones_like outer power prod ravel real repeat reshape
-    roll searchsorted shares_memory sign sin sinh sort sqrt squeeze stack subtract sum swapaxes take
-    take_along_axis tan tanh tensordot tile trace transpose tril triu true_divide unique
-    unravel_index vdot where zeros zeros_like
+    argmax argmin argwhere array_equal ascontiguousarray asfortranarray bincount bitwise_and
+    bitwise_or bitwise_xor broadcast_arrays broadcast_to ceil clip concatenate conj conjugate copy
+    copyto cos cosh count_nonzero cumprod cumsum diag diagonal diff divide dot einsum empty
+    empty_like equal exp expand_dims eye flatnonzero flip floor frexp full full_like greater
+    greater_equal imag isfinite isin isinf isnan kron ldexp less less_equal lexsort linspace log
+    log2 logical_and logical_not logical_or matmul max maximum may_share_memory mean min minimum
+    moveaxis multiply negative nonzero not_equal ones ones_like outer power prod ravel real repeat
+    reshape roll searchsorted shares_memory sign sin sinh sort sqrt squeeze stack subtract sum
+    swapaxes take take_along_axis tan tanh tensordot tile trace transpose tril triu true_divide
+    unique unravel_index vdot where zeros zeros_like
 """
 _LINALG = "cholesky det eigh eigvalsh inv lstsq matrix_rank norm pinv qr slogdet solve svd"
 _FFT = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
