@@ -1,4 +1,4 @@
-"""Elimination where the squares of the elements underflow."""
+"""Elimination where the squares of the elements, or their ratios, underflow."""
 
 import numpy as np
 import pytest

@@ -1,7 +1,7 @@
 """The routines that rest on an LU factorisation, in NumPy or CuPy.
 
-cuBLAS's batched one gives wrong factors where the squares of complex elements underflow. So on a
-GPU small rows and columns are first lifted by powers of two, which rounds nothing.
+On a GPU the factors come out wrong where the squares of complex elements underflow, or the ratios
+of lines do. So there, small rows and columns are first lifted by powers of two, which is exact.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def determinant(xp: Any, a: Native) -> Native:
 
 
 def _needs_lifting(xp: Any, a: Native) -> bool:
-    return xp is not np and a.dtype.kind == "c" and a.size > 0
+    return xp is not np and a.size > 0
 
 
 def _lifted(xp: Any, a: Native) -> tuple[Native, Native, Native]:
