@@ -57,6 +57,10 @@ def device_of(native: Native) -> tuple[int, int]:
 def capsule_of(native: Native, dtype: DType, options: dict[str, Any]) -> Any:
     if options.get("dl_device") == device_of(native):
         options = {name: one for name, one in options.items() if name != "dl_device"}
+    is_for_host = options.get("dl_device") == (HOST, 0)
+    if is_for_host and options.get("copy") is False and native.__dlpack_device__()[0] == _CUDA:
+        # The standard's error, where CuPy has a ValueError.
+        raise BufferError("a GPU array cannot go to the host without a copy")
     is_bfloat16 = dtype.name == "bfloat16"
     capsule = (native.view(dtypes.uint16) if is_bfloat16 else native).__dlpack__(**options)
     tensor = _tensor_in(capsule)

@@ -144,6 +144,12 @@ def test_cupy_arrays_are_shared_and_differentiated(cuda):
     assert not hasattr(dc.zeros(1, device="cpu"), "__cuda_array_interface__")
 
 
+def test_gpu_memory_is_not_lent_to_the_host(cuda):
+    with pytest.raises(BufferError, match="without a copy"):
+        dc.ones(2).__dlpack__(dl_device=(1, 0), copy=False)
+    assert dc.ones(2, device="cpu").__dlpack__(dl_device=(1, 0))
+
+
 def test_containers_move_between_devices(cuda):
     tree = {"w": [dc.ones(2, device="cpu"), np.zeros(1)], "name": "layer"}
     moved = dc.to_device(tree, "cuda", "unified")
