@@ -11,6 +11,11 @@ def host(x):
     return dc.to_numpy(x) if isinstance(x, dc.Array) else np.asarray(x)
 
 
+def random(shape, is_complex=False, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *shape))
+    return real + 1j * imaginary if is_complex else real
+
+
 def assert_close(actual, expected, rtol=1e-12, atol=0.0):
     actual, expected = host(actual), host(expected)
     assert actual.shape == expected.shape

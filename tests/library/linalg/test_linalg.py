@@ -10,12 +10,7 @@ import pytest
 import dualcast as dc
 from dualcast import linalg
 from dualcast.devices import get_device
-from support.arrays import assert_close, differences, host
-
-
-def random(shape, is_complex=False, seed=0):
-    real, imaginary = np.random.default_rng(seed).normal(size=(2, *shape))
-    return real + 1j * imaginary if is_complex else real
+from support.arrays import assert_close, differences, host, random
 
 
 @pytest.mark.parametrize("is_complex", [False, True])

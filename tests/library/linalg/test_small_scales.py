@@ -5,7 +5,7 @@ import pytest
 
 import dualcast as dc
 from dualcast import linalg
-from support.arrays import assert_close, host
+from support.arrays import assert_close, host, random
 
 SMALL = {"float32": 1e-30, "complex64": 1e-30, "complex128": 1e-200}
 
@@ -15,8 +15,7 @@ SMALL = {"float32": 1e-30, "complex64": 1e-30, "complex128": 1e-200}
 @pytest.mark.parametrize("small", ["all", "rows", "columns"])
 def test_small_lines_do_no_harm(small, shape, dtype, device):
     size, slack = shape[-1], 2000 * np.finfo(dtype).eps
-    real, imaginary = np.random.default_rng(0).normal(size=(2, *shape))
-    plain = np.linalg.qr(real + 1j * imaginary if "complex" in dtype else real)[0]
+    plain = np.linalg.qr(random(shape, "complex" in dtype))[0]
     scales = np.full(size, SMALL[dtype])
     scales[: size // 2] = SMALL[dtype] if small == "all" else 1
     scales = scales[None, :] if small == "columns" else scales[:, None]
@@ -30,7 +29,6 @@ def test_small_lines_do_no_harm(small, shape, dtype, device):
 
 @pytest.mark.parametrize("dtype", SMALL)
 def test_large_columns_make_up_for_small_ones_in_a_determinant(dtype, device):
-    real, imaginary = np.random.default_rng(0).normal(size=(2, 6, 6))
-    plain = real + 1j * imaginary if "complex" in dtype else real
+    plain = random((6, 6), "complex" in dtype)
     a = dc.asarray((plain * np.repeat([SMALL[dtype], 1 / SMALL[dtype]], 3)).astype(dtype))
     assert_close(linalg.det(a), np.linalg.det(plain), 2000 * np.finfo(dtype).eps)
