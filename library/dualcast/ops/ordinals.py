@@ -28,12 +28,15 @@ class Bits(Primitive):
         return natives[0].view(f"i{natives[0].itemsize}").copy()
 
 
-def ordinals(x: Array, nan_first: bool = False) -> Array:
-    """For any real eltype but a half. The zeros are equal, and so are all NaNs, which come last."""
-    if x.dtype.kind != "f":
-        return x
-    found: Array = fused(_with_nan_first if nan_first else _with_nan_last, bind(Bits(), x))
-    return found
+def ordinals(*arrays: Array, nan_first: bool = False) -> list[Array]:
+    """Keys for arrays of one real eltype, not a half. On the CPU they are their own keys.
+
+    The zeros are equal, and so are all NaNs, which come last.
+    """
+    if arrays[0].dtype.kind != "f" or all(x.device == "cpu" for x in arrays):
+        return list(arrays)
+    formula = _with_nan_first if nan_first else _with_nan_last
+    return [fused(formula, bind(Bits(), x)) for x in arrays]
 
 
 def _with_nan_first(bits: Any) -> Any:

@@ -123,7 +123,7 @@ def argsort(
     keys, axis = _keys(x, axis, "argsort")
     if descending:
         return keys.shape[axis] - 1 - flip(argsort(flip(keys, axis), axis), axis)
-    return bind(Argsort(axis), ordinals(keys))
+    return bind(Argsort(axis), *ordinals(keys))
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,8 @@ def _arg_extreme(routine: str, x: Any, axis: int | None, keepdims: bool) -> Arra
     x = operand(x)
     keys, line = _keys(x, axis, routine)
     check_ordered(keys, routine, (line,))
-    found = bind(ArgExtreme(routine, line, bool(keepdims)), ordinals(keys, routine == "argmin"))
+    (keys,) = ordinals(keys, nan_first=routine == "argmin")
+    found = bind(ArgExtreme(routine, line, bool(keepdims)), keys)
     return reshape(found, (1,) * x.ndim) if keepdims and axis is None else found
 
 
@@ -184,7 +185,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     if table.ndim != 1:
         raise ValueError(f"searchsorted looks in a vector, not in shape {table.shape}")
     table = table if sorter is None else table[sorter]
-    return bind(SearchSorted(side), ordinals(table), ordinals(values))
+    return bind(SearchSorted(side), *ordinals(table, values))
 
 
 def median(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:

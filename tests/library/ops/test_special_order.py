@@ -50,6 +50,9 @@ def test_searches_keep_to_the_same_order(side, dtype, device):
     table = values[np.argsort(values.astype("d"))][::7]
     found = dc.searchsorted(dc.asarray(table), dc.asarray(values)[::-1], side)
     assert_same(found, np.searchsorted(table.astype("d"), values[::-1].astype("d"), side))
+    for number in -1.0, 0.0, -np.nan:  # which is on no device
+        found = dc.searchsorted(dc.asarray(table), number, side)
+        assert_same(found, np.searchsorted(table.astype("d"), number, side))
 
 
 def test_sets_tell_subnormals_apart_but_not_zeros(dtype, device):
